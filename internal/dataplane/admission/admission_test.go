@@ -146,7 +146,7 @@ func TestTheLongestSilentPeerIsClosedFirst(t *testing.T) {
 	var peers []net.Conn
 	for range maxSilent + 1 {
 		ours, theirs := net.Pipe()
-		l.add(&handshakeConn{Conn: ours})
+		l.add(&handshakeConn{arrivals: Arrivals{Conn: ours}})
 		peers = append(peers, theirs)
 	}
 	if _, err := fmt.Fprint(peers[0], "late"); !errors.Is(err, io.ErrClosedPipe) || l.peers.Len() != maxSilent {

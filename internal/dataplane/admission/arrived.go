@@ -4,29 +4,19 @@ import (
 	"crypto/tls"
 	"net"
 	"sync/atomic"
-
-	"github.com/pires/go-proxyproto"
 )
 
 // Arrivals tells how far a connection's bytes have come, so that a reader can know that
 // a packet had arrived before something was sent. Positions count bytes beneath TLS.
 type Arrivals struct {
-	socket     net.Conn
+	// Conn is the socket, beneath TLS and any PROXY header. The connection's owner may replace it before using it.
+	net.Conn
+
 	read, mark atomic.Int64
 }
 
-// ArrivalsOf returns those of a connection that was admitted. Call it once.
-func ArrivalsOf(conn *tls.Conn) *Arrivals {
-	a := beneath(conn)
-	a.arrivals.socket = a.Conn
-	if proxied, ok := a.Conn.(*proxyproto.Conn); ok {
-		a.arrivals.socket = proxied.Raw()
-	}
-	return &a.arrivals
-}
-
-// Socket is the connection beneath TLS and any PROXY header.
-func (a *Arrivals) Socket() net.Conn { return a.socket }
+// ArrivalsOf returns those of a connection that was admitted.
+func ArrivalsOf(conn *tls.Conn) *Arrivals { return &beneath(conn).arrivals }
 
 // Position is how far the connection has been read.
 func (a *Arrivals) Position() int64 { return a.read.Load() }
@@ -35,7 +25,10 @@ func (a *Arrivals) Position() int64 { return a.read.Load() }
 func (a *Arrivals) Mark() int64 {
 	// In this order, a read in between makes the sum too low, and never too high.
 	read := a.read.Load()
-	arrived := read + unread(a.socket)
+	arrived := read
+	if socket, ok := a.Conn.(interface{ Unread() int64 }); ok {
+		arrived += socket.Unread()
+	}
 	if a.mark.Load() <= read {
 		a.mark.Store(arrived)
 	}

@@ -118,7 +118,7 @@ type silentPeers struct {
 
 func (l *silentPeers) add(a *handshakeConn) {
 	l.mu.Lock()
-	a.place = l.peers.PushBack(a)
+	a.place = l.peers.PushBack(a.arrivals.Conn)
 	crowded := l.peers.Len() > maxSilent
 	l.mu.Unlock()
 	if crowded {
@@ -129,7 +129,10 @@ func (l *silentPeers) add(a *handshakeConn) {
 func (l *silentPeers) remove(a *handshakeConn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.peers.Remove(a.place) // does nothing the second time
+	if a.place != nil {
+		l.peers.Remove(a.place) // does nothing after an eviction
+		a.place = nil
+	}
 }
 
 // evict closes the peer that has been silent longest, if there is one.
@@ -141,7 +144,7 @@ func (l *silentPeers) evict() bool {
 	}
 	l.mu.Unlock()
 	if oldest != nil {
-		_ = oldest.Value.(*handshakeConn).Close()
+		_ = oldest.Value.(net.Conn).Close()
 	}
 	return oldest != nil
 }

@@ -114,10 +114,11 @@ func (l *Listener) Serve(inner net.Listener, admitted func(*tls.Conn)) {
 			}
 			continue
 		}
+		a := &handshakeConn{arrivals: Arrivals{Conn: conn}, processors: l.processors}
+		a.Conn = &a.arrivals
 		if l.policy().ProxyProtocol {
-			conn = proxyproto.NewConn(conn, proxyproto.WithPolicy(proxyproto.REQUIRE))
+			a.Conn = proxyproto.NewConn(a.Conn, proxyproto.WithPolicy(proxyproto.REQUIRE))
 		}
-		a := &handshakeConn{Conn: conn, processors: l.processors}
 		l.silent.add(a)
 		go func() {
 			secured, err := l.handshake(a)
@@ -125,7 +126,7 @@ func (l *Listener) Serve(inner net.Listener, admitted func(*tls.Conn)) {
 				return
 			}
 			if err != nil {
-				l.refusedHandshake(conn.RemoteAddr(), err)
+				l.refusedHandshake(a.RemoteAddr(), err)
 				return
 			}
 			l.admissions.Inc()

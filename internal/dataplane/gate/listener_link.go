@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
 	"github.com/drover-iot/drover/internal/mqtt/packet"
 )
 
@@ -19,15 +19,13 @@ const (
 	writeTimeout = time.Minute
 	// stallTimeout ends one that stops in the middle of a packet for which it holds memory.
 	stallTimeout = 30 * time.Second
-	// readBuffer is small because every idle connection has two.
-	readBuffer = 256
 )
 
 // link is one side of a session. One goroutine reads it, and any may write.
 // Packets leave in the order in which they were given.
 type link struct {
 	conn   net.Conn
-	reader *bufio.Reader
+	reader *readBuffers // nil while parked
 
 	// stopped ends reading, but not writing.
 	stopped context.Context
@@ -46,7 +44,6 @@ type link struct {
 	queued time.Duration
 
 	parking parking
-	parked  atomic.Pointer[parked]
 
 	wire sync.Mutex // held while writing
 
@@ -58,27 +55,22 @@ type link struct {
 
 func newLink(stopped context.Context, conn net.Conn) *link {
 	l := &link{conn: conn, stopped: stopped}
-	l.reader = bufio.NewReaderSize(timedReader{l}, readBuffer)
+	l.borrowBuffers()
 	return l
 }
 
 // interrupt wakes a read. Call it after stopped has ended.
-func (l *link) interrupt() {
-	_ = l.conn.SetReadDeadline(time.Unix(1, 0))
-	l.wake()
-}
+func (l *link) interrupt() { _ = l.conn.SetReadDeadline(time.Unix(1, 0)) }
 
-// close is how a link that may be parked must be closed, since its reader would not notice.
-func (l *link) close() {
-	_ = l.conn.Close()
-	l.wake()
-}
+func (l *link) close() { _ = l.conn.Close() }
 
 type timedReader struct{ *link }
 
 func (r timedReader) Read(p []byte) (int, error) {
 	deadline := r.deadline
 	switch {
+	case r.parking.looking && r.idleTimeout > 0:
+		deadline = r.parking.idleSince.Add(r.idleTimeout)
 	case deadline.IsZero() && r.idleTimeout > 0:
 		deadline = time.Now().Add(r.idleTimeout)
 	case !deadline.IsZero() && time.Until(deadline) > stallTimeout:
@@ -122,7 +114,7 @@ func (l *link) post(packet []byte, onSent func()) {
 	}
 	if !l.flushing {
 		l.flushing = true
-		go l.send(nil) //nolint:errcheck // a failure ends the connection, which its reader reports
+		tasks.Go(func() { _ = l.send(nil) }) // a failure ends the connection, which its reader reports
 	}
 }
 

@@ -1,124 +1,92 @@
 package gate
 
 import (
+	"bufio"
+	"crypto/tls"
 	"errors"
 	"net"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/drover-iot/drover/internal/dataplane/gate/poll"
+	"github.com/drover-iot/drover/internal/dataplane/gate/socket"
+	"github.com/drover-iot/drover/internal/dataplane/gate/tlsmemory"
 )
 
-// A link's reader is an ordinary blocking loop, which gives up its goroutine, and so its stack,
-// while the link is idle. It parks only between packets, and only when a read has timed out.
+// A link's reader is an ordinary blocking loop, which gives up its goroutine and its buffers whenever
+// the link is idle. It parks only between packets, and only when a read has found the socket empty.
 // That proves that TLS and WebSocket hold nothing to read, so the socket alone says when there is more.
-const (
-	// parkAfter is long enough that a busy connection never pays for parking.
-	parkAfter = 2 * time.Second
-	// lastChance is the time to read what has arrived just as the idle timeout ends.
-	lastChance = 100 * time.Millisecond
-)
 
 // errParked means that another goroutine will read on, and may have begun. The caller must only return.
 var errParked = errors.New("the link is parked")
 
+// readBuffers are what a link holds while it has a reader.
+type readBuffers struct {
+	*bufio.Reader
+	records tlsmemory.Buffer
+}
+
+var spareBuffers = sync.Pool{New: func() any { return &readBuffers{Reader: bufio.NewReaderSize(nil, 1<<10)} }}
+
 // parking belongs to a link's reader.
 type parking struct {
-	socket syscall.Conn
-	// resume runs the reader's loop again. It is nil for a link that does not park.
-	resume    func()
+	// socket is nil for a link that does not park, and tls for one to Mosquitto.
+	socket socket.Parker
+	tls    *tls.Conn
+	resume func()
+	// looking is true during a read that does not wait. idleSince is when the first such read since the last packet began.
+	looking   bool
 	idleSince time.Time
 }
 
-// parked is one spell without a reader.
-type parked struct {
-	// ready is held until the rest is set.
-	ready   sync.Mutex
-	unwatch func()
-	timeout *time.Timer
-}
-
-// parkWhenIdle has readHeader return errParked, and resume called when there is reason to read again.
-func (l *link) parkWhenIdle(socket net.Conn, resume func()) {
-	if socket, ok := socket.(syscall.Conn); ok {
-		l.parking = parking{socket: socket, resume: resume}
+// parkWhenIdle has readHeader return errParked, and read called when there is reason to read again.
+func (l *link) parkWhenIdle(conn net.Conn, secured *tls.Conn, read func()) {
+	if parker, ok := conn.(socket.Parker); ok {
+		l.parking = parking{socket: parker, tls: secured, resume: func() {
+			l.borrowBuffers()
+			read()
+		}}
 	}
 }
 
 // stayAwake is for a reader that has left its loop.
-func (l *link) stayAwake() { l.parking.resume = nil }
+func (l *link) stayAwake() { l.parking.socket = nil }
 
-// awaitPacket returns nil once a packet has begun.
+// awaitPacket parks the link, unless a packet has begun or it cannot.
 func (l *link) awaitPacket() error {
 	p := &l.parking
-	for p.resume != nil && l.reader.Buffered() == 0 {
-		now := time.Now()
-		if p.idleSince.IsZero() {
-			p.idleSince = now
-		}
-		l.deadline = now.Add(parkAfter)
-		if l.idleTimeout > 0 {
-			l.deadline = now.Add(min(parkAfter, max(lastChance, l.idleTimeout-now.Sub(p.idleSince))))
-		}
-		_, err := l.reader.Peek(1)
-		l.deadline = time.Time{}
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			p.idleSince = time.Time{}
-			return err
-		}
-		left := l.idleTimeout - time.Since(p.idleSince)
-		if l.stopped.Err() != nil || l.idleTimeout > 0 && left <= 0 {
-			return err
-		}
-		if parked := l.park(left); parked {
-			return errParked
-		}
+	if p.socket == nil || l.reader.Buffered() > 0 {
+		return nil
 	}
-	return nil
+	if p.idleSince.IsZero() {
+		p.idleSince = time.Now()
+	}
+	p.looking = true
+	p.socket.SetWait(false)
+	_, err := l.reader.Peek(1)
+	p.socket.SetWait(true)
+	p.looking = false
+	if !errors.Is(err, socket.ErrEmpty) {
+		p.idleSince = time.Time{}
+		return err
+	}
+	l.returnBuffers()
+	p.socket.Park(p.resume)
+	return errParked
 }
 
-// park reports whether it could. The link wakes after timeout, if that is above 0.
-func (l *link) park(timeout time.Duration) bool {
-	spell := &parked{}
-	spell.ready.Lock()
-	defer spell.ready.Unlock()
-	l.parked.Store(spell)
-	var err error
-	if spell.unwatch, err = poll.Once(l.parking.socket, l.wake); err != nil {
-		// If somebody has woken it meanwhile, their goroutine is the reader.
-		return !l.parked.CompareAndSwap(spell, nil)
+func (l *link) borrowBuffers() {
+	l.reader = spareBuffers.Get().(*readBuffers)
+	l.reader.Reset(timedReader{l})
+	if l.parking.tls != nil {
+		l.reader.records.LendTo(l.parking.tls)
 	}
-	if timeout > 0 {
-		spell.timeout = time.AfterFunc(timeout, l.wake)
-	}
-	// Checked last, so that a stop is either seen here or finds the link parked.
-	if l.stopped.Err() != nil {
-		l.wake()
-	}
-	return true
 }
 
-// wake gives a parked link a reader again. It takes no lock, and does no harm without cause.
-func (l *link) wake() {
-	spell := l.parked.Swap(nil)
-	if spell == nil {
-		return
+func (l *link) returnBuffers() {
+	if l.parking.tls != nil {
+		l.reader.records.TakeFrom(l.parking.tls)
 	}
-	go func() {
-		spell.end()
-		l.parking.resume()
-	}()
-}
-
-func (p *parked) end() {
-	p.ready.Lock()
-	defer p.ready.Unlock()
-	if p.unwatch != nil {
-		p.unwatch()
-	}
-	if p.timeout != nil {
-		p.timeout.Stop()
-	}
+	l.reader.Reset(nil)
+	spareBuffers.Put(l.reader)
+	l.reader = nil
 }

@@ -3,9 +3,9 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"runtime/pprof"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
@@ -13,12 +13,14 @@ import (
 	"github.com/drover-iot/drover/test/must"
 )
 
-// awaitParked waits until no connection has a goroutine.
+// awaitParked waits until no connection has a reader.
 func (h *harness) awaitParked() {
 	h.t.Helper()
 	eventually(h.t, func() error {
+		var stacks strings.Builder
+		must.NoError(h.t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
 		for _, s := range h.gate.devices.all() {
-			if !s.connected.Load() || s.peer.parked.Load() == nil || s.broker.parked.Load() == nil {
+			if !s.connected.Load() || strings.Contains(stacks.String(), fmt.Sprintf("Reader(%p", s)) {
 				return errors.New("a connection has a reader")
 			}
 		}
@@ -60,16 +62,15 @@ func TestAParkedConnectionWakesForWhateverHappens(t *testing.T) {
 	watcher.wantDisconnect(0x88)
 }
 
-// The clients ping at about the moment at which their connections park.
+// A connection parks as its answer leaves, so the next ping comes at about that moment.
 func TestNoPacketIsMissedAsAConnectionParks(t *testing.T) {
 	h := start(t)
-	failures := make(chan error, 60)
+	failures := make(chan error, 20)
 	for i := range cap(failures) {
 		c := h.connect(fmt.Sprint(i), "c")
 		go func() {
 			var err error
-			for round := 0; round < 3 && err == nil; round++ {
-				time.Sleep(parkAfter + time.Duration(i-20)*50*time.Microsecond)
+			for round := 0; round < 300 && err == nil; round++ {
 				if _, err = (&packets.Pingreq{}).WriteTo(c); err == nil {
 					_, err = packets.ReadPacket(c)
 				}

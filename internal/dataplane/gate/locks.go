@@ -10,7 +10,8 @@ package gate
 // Nothing is locked under devices.mu, retainedQuota.mu, link.mu, commandSender.mu, exchangeClient.mu, wills.mu or spool.mu.
 // Nor under the locks of the limits: allowances.mu and queueShares.mu. Nor under that of presence.Tracker.
 // Nor under those of the package backlog, which has its own order.
-// So client.stop takes no lock, since it is called under devices.mu.
+// So client.stop takes none of these, since it is called under devices.mu.
+// The locks of the packages socket and tasks come last, and may be taken under any.
 //
 // Only link.wire is held while waiting for the network. Under any other lock, write
 // with link.post, which does not block, and never with link.send.

@@ -11,6 +11,9 @@ import (
 
 	"github.com/drover-iot/drover/internal/auth/revocation"
 	"github.com/drover-iot/drover/internal/dataplane/admission"
+	"github.com/drover-iot/drover/internal/dataplane/gate/socket"
+	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
+	"github.com/drover-iot/drover/internal/dataplane/gate/tlsmemory"
 	"github.com/drover-iot/drover/internal/dataplane/presence"
 	"github.com/drover-iot/drover/internal/mqtt/hello"
 )
@@ -73,7 +76,9 @@ type session struct {
 }
 
 func (g *Gate) serveDevice(conn *tls.Conn) {
-	s := &session{client: newClient(g, conn), serial: rand.Uint64(), arrivals: admission.ArrivalsOf(conn), progress: make(chan struct{}, 1), leftBroker: make(chan struct{})}
+	arrivals := admission.ArrivalsOf(conn)
+	arrivals.Conn = socket.Adopt(arrivals.Conn)
+	s := &session{client: newClient(g, conn), serial: rand.Uint64(), arrivals: arrivals, progress: make(chan struct{}, 1), leftBroker: make(chan struct{})}
 	err := s.connect()
 	s.recordConnect(err)
 	if err != nil {
@@ -83,9 +88,10 @@ func (g *Gate) serveDevice(conn *tls.Conn) {
 	}
 	s.brokerRead, s.stopPinging = make(chan struct{}), feedKeepAlive(s.broker)
 	s.startCommands()
-	s.peer.parkWhenIdle(s.arrivals.Socket(), s.runDeviceReader)
-	s.broker.parkWhenIdle(s.broker.conn, s.runBrokerReader)
-	go s.runBrokerReader()
+	tlsmemory.ForgetHandshake(conn)
+	s.peer.parkWhenIdle(arrivals.Conn, conn, s.runDeviceReader)
+	s.broker.parkWhenIdle(s.broker.conn, nil, s.runBrokerReader)
+	tasks.Go(s.runBrokerReader)
 	s.runDeviceReader()
 }
 

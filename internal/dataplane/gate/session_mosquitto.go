@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drover-iot/drover/internal/dataplane/gate/socket"
 	"github.com/drover-iot/drover/internal/mqtt/packet"
 	"github.com/drover-iot/drover/internal/pause"
 )
@@ -38,13 +39,13 @@ func (g *Gate) dialBroker(ctx context.Context, request packet.Connect) (*link, p
 		}
 		return nil, packet.Connack{}, err
 	}
-	broker := newLink(context.Background(), conn)
+	broker := newLink(context.Background(), socket.Adopt(conn))
 	broker.queued = queued
 	broker.deadline, _ = ctx.Deadline()
 	request.KeepAlive = brokerKeepAlive
 	answer, err := greet(broker, request)
 	if err != nil {
-		_ = conn.Close()
+		broker.close()
 		return nil, answer, err
 	}
 	broker.deadline = time.Time{}
