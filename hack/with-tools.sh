@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command with the named tools at hand, installing those that are missing.
-# usage: with-tools.sh [envtest|mosquitto|postgres|newest-postgres|partman|pgbouncer|golangci-lint|promtool|shellcheck|actionlint|firmware|kind|helm|kafka|rabbitmq|rabbitmq3|moto|clients|bearssl|pip|ruff-mypy|cryptography|eslint|console|chromium|tsc|jdk|dotnet|azure-c|released]... -- COMMAND...
+# usage: with-tools.sh [envtest|mosquitto|postgres|newest-postgres|partman|pgbouncer|golangci-lint|promtool|shellcheck|actionlint|firmware|kind|helm|kafka|rabbitmq|rabbitmq3|moto|telegraf|clients|bearssl|pip|ruff-mypy|cryptography|eslint|console|chromium|tsc|jdk|dotnet|azure-c|released]... -- COMMAND...
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/bin/tools
@@ -31,10 +31,10 @@ from_debian() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qqy -o DPkg::Lock::Timeout=300 --no-install-recommends "$@" >&2
 }
 
-# from_go PACKAGE@VERSION: builds a program in $tools/go/VERSION and puts it on PATH.
+# from_go PACKAGE@VERSION [FLAG...]: builds a program in $tools/go/VERSION and puts it on PATH.
 from_go() {
   local bin=$tools/go/${1#*@}
-  [[ -x $bin/$(basename "${1%@*}") ]] || GOBIN=$bin go install "$1"
+  [[ -x $bin/$(basename "${1%@*}") ]] || GOBIN=$bin go install "${@:2}" "$1"
   PATH=$bin:$PATH
 }
 
@@ -180,6 +180,11 @@ need_moto() {
   echo "Installing moto with pip" >&2
   python3 -m venv "$tools/moto-$version"
   "$tools/moto-$version/bin/pip" install -q --no-compile "moto[sqs]==$version" flask flask-cors >&2
+}
+
+# With only the plugins that the benchmark uses, it builds in a few minutes.
+need_telegraf() {
+  from_go github.com/influxdata/telegraf/cmd/telegraf@v1.37.2 -tags custom,inputs.mqtt_consumer,inputs.amqp_consumer,outputs.postgresql,parsers.value
 }
 
 need_clients() {

@@ -6,48 +6,58 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
+	"encoding/binary"
 	"fmt"
-	"io"
-	"strings"
-	"testing"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover-iot/drover/internal/mqtt/packet"
-	"github.com/drover-iot/drover/test/must"
 )
+
+const (
+	smallBytes, largeBytes = 200, 2000
+	// One message in reportEvery has reportBytes, whatever the size of the others.
+	reportBytes, reportEvery = 16_000, 1000
+)
+
+// logText fills the messages. One letter over and over would flatter whatever compresses them.
+var logText = func() (text []byte) {
+	words := []string{"pump", "valve", "open", "closed", "pressure", "flow", "temperature", "ok", "retry", "nozzle", "meter", "idle"}
+	for random := rand.New(rand.NewPCG(1, 1)); len(text) < 1<<17; {
+		text = fmt.Appendf(text, "%s %s=%d; ", words[random.IntN(len(words))], words[random.IntN(len(words))], random.IntN(1000))
+	}
+	return text
+}()
+
+// connections gives each connection a range of message ids, so that no message is taken for a resend.
+var connections atomic.Int64
 
 // device is the cheapest MQTT 5 client that will do, since it shares the processors with what it measures.
 type device struct {
-	conn    *tls.Conn
-	reader  *bufio.Reader
-	topic   string
-	padding string
-	sent    int
+	conn   net.Conn
+	reader *bufio.Reader
+	topic  string
+	seq    int64
+	wire   []byte
+	// acknowledged, if not nil, counts PUBACKs.
+	acknowledged *atomic.Int64
 }
 
-func (s *system) clientTLS(id string) (*tls.Config, error) {
-	pair, err := s.devices.IssueDevice(id, time.Now(), time.Hour)
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(s.serverRoot)
-	// Both servers get the key exchange that devices use. Go's own first choice is one that only the gate has.
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}, CurvePreferences: []tls.CurveID{tls.X25519}}, err
-}
-
+// connect opens a clean session with a will.
 func connect(ctx context.Context, address, id string, config *tls.Config) (*device, error) {
 	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	const aroundPadding = len(`{"seq":1000000,"litres":1.25,"cents":250,"pump":3,"note":""}`)
-	d := &device{conn: conn.(*tls.Conn), reader: bufio.NewReaderSize(conn, 256), topic: "devices/" + id + "/telemetry", padding: strings.Repeat("x", max(0, *payload-aroundPadding))}
-	if _, err = conn.Write(packet.NewConnect(id).Anonymous()); err == nil {
+	n := connections.Add(1)
+	d := &device{conn: conn, reader: bufio.NewReaderSize(conn, 256), topic: "devices/" + id + "/telemetry", seq: n*10_000_000 + n*37%reportEvery}
+	const cleanWithWillAtQoS1, keepAlive, noProperties = 0x0e, 600, 0
+	start := []byte{byte(packet.V5), cleanWithWillAtQoS1, keepAlive >> 8, keepAlive & 0xff, noProperties}
+	wire := packet.Frame(packet.TypeConnect, 0, text("MQTT"), start, text(id), []byte{noProperties}, text("devices/"+id+"/status"), text("offline"))
+	if _, err = conn.Write(wire); err == nil {
 		err = d.expect(packet.TypeConnack)
 	}
 	if err != nil {
@@ -56,91 +66,136 @@ func connect(ctx context.Context, address, id string, config *tls.Config) (*devi
 	return d, err
 }
 
-func connectFleet(b *testing.B, s *system, n int) []*device {
-	fleet := make([]*device, n)
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := range fleet {
-		group.Go(func() error {
-			id := fmt.Sprint("device-", i)
-			config, err := s.clientTLS(id)
-			if err == nil {
-				fleet[i], err = connect(b.Context(), s.address, id, config)
-			}
-			return err
-		})
+func text(s string) []byte { return append(binary.BigEndian.AppendUint16(nil, uint16(len(s))), s...) }
+
+// subscribe asks for QoS 1.
+func (d *device) subscribe(filter string) error {
+	if _, err := d.conn.Write(packet.Frame(packet.TypeSubscribe, 2, []byte{0, 1, 0}, text(filter), []byte{1})); err != nil {
+		return err
 	}
-	must.NoError(b, group.Wait())
-	b.Cleanup(func() {
-		for _, d := range fleet {
-			_ = d.conn.NetConn().Close()
-		}
-	})
-	return fleet
+	return d.expect(packet.TypeSuback)
 }
 
-// expect reads a CONNACK or a PUBACK, which must not be a refusal.
+// next returns a packet, whose body holds until the next read.
+func (d *device) next() (packet.Header, []byte, error) {
+	header, err := packet.ReadHeader(d.reader)
+	if err != nil {
+		return header, nil, err
+	}
+	body, err := d.reader.Peek(header.Length)
+	_, _ = d.reader.Discard(len(body)) // it is in the buffer
+	return header, body, err
+}
+
+// expect reads a CONNACK, SUBACK or PUBACK, which must not be a refusal.
 func (d *device) expect(kind packet.Type) error {
-	for {
-		header, err := packet.ReadHeader(d.reader)
-		if err != nil {
-			return err
-		}
-		var body [128]byte
-		if _, err := io.ReadFull(d.reader, body[:min(header.Length, len(body))]); err != nil {
-			return err
-		}
-		const firstError = 0x80
-		switch reason := body[map[bool]int{true: 1, false: 2}[kind == packet.TypeConnack]]; {
-		case header.Type == packet.TypePingresp:
-		case header.Type != kind || reason >= firstError:
-			return fmt.Errorf("got packet type %d with reason %#x", header.Type, reason)
-		default:
-			return nil
+	header, body, err := d.next()
+	if err != nil {
+		return err
+	}
+	const firstError = 0x80
+	switch {
+	case header.Type != kind, len(body) < 2,
+		kind == packet.TypeConnack && body[1] >= firstError,
+		kind == packet.TypeSuback && body[len(body)-1] >= firstError,
+		kind == packet.TypePuback && packet.AckRefuses(body):
+		return fmt.Errorf("got packet type %d with %x, want type %d", header.Type, body, kind)
+	case kind == packet.TypePuback && d.acknowledged != nil:
+		d.acknowledged.Add(1)
+	}
+	return nil
+}
+
+// write publishes n messages at QoS 1, in one write.
+func (d *device) write(n, size int) error {
+	d.wire = d.wire[:0]
+	for range n {
+		d.seq++
+		if d.seq%reportEvery == 0 {
+			d.appendMessage(reportBytes)
+		} else {
+			d.appendMessage(size)
 		}
 	}
+	_, err := d.conn.Write(d.wire)
+	return err
 }
 
-func (d *device) appendMessage(wire []byte) []byte {
-	d.sent++
-	body := fmt.Appendf(nil, `{"seq":%d,"litres":1.25,"cents":250,"pump":3,"note":"%s"}`, 1_000_000+d.sent, d.padding)
-	return append(wire, packet.Publish{Topic: d.topic, QoS: 1, PacketID: uint16(d.sent%65535 + 1), Payload: body}.Encode(packet.V5)...)
+func (d *device) appendMessage(size int) {
+	const qos1, noProperties = 2, 0
+	w := packet.Header{Type: packet.TypePublish, Flags: qos1, Length: 2 + len(d.topic) + 3 + size}.Append(d.wire)
+	w = append(binary.BigEndian.AppendUint16(w, uint16(len(d.topic))), d.topic...)
+	w = append(binary.BigEndian.AppendUint16(w, uint16(d.seq%65535+1)), noProperties)
+	end := len(w) + size - len(`"}`)
+	w = append(strconv.AppendInt(append(w, `{"seq":`...), d.seq, 10), `,"litres":1.25,"cents":250,"pump":3,"note":"`...)
+	w = append(w, logText[d.seq*2003%int64(len(logText)-reportBytes):][:end-len(w)]...)
+	d.wire = append(w, `"}`...)
 }
 
-// flood keeps a number of messages in flight until ctx ends.
-func (d *device) flood(ctx context.Context, b *testing.B, inFlight int) {
-	defer context.AfterFunc(ctx, func() { _ = d.conn.SetDeadline(time.Now()) })()
-	var wire []byte
-	var err error
-	for room := inFlight; err == nil; {
-		for wire = wire[:0]; room > 0; room-- {
-			wire = d.appendMessage(wire)
-		}
-		for _, err = d.conn.Write(wire); err == nil && (room == 0 || d.reader.Buffered() > 0); room++ {
+// send publishes n messages, and waits for all their acknowledgements. It makes one write whatever the server.
+func (d *device) send(n, size int) error {
+	err := d.write(n, size)
+	for ; n > 0 && err == nil; n-- {
+		err = d.expect(packet.TypePuback)
+	}
+	return err
+}
+
+// slide sends a new message for each one acknowledged, until ctx ends. Against a server that acknowledges
+// singly, that takes many more writes and reads, on both ends.
+func (d *device) slide(ctx context.Context, window int) (err error) {
+	inFlight := 0
+	for ctx.Err() == nil && err == nil {
+		err = d.write(window-inFlight, smallBytes)
+		for inFlight = window; err == nil && (inFlight == window || d.reader.Buffered() > 0); inFlight-- {
 			err = d.expect(packet.TypePuback)
 		}
 	}
-	if ctx.Err() == nil {
-		b.Error(err)
+	for ; inFlight > 0 && err == nil; inFlight-- {
+		err = d.expect(packet.TypePuback)
 	}
+	return err
 }
 
 // pace publishes on a timetable. Times count from when a message was due, so a stall cannot hide itself.
-func (d *device) pace(ctx context.Context, b *testing.B, offset, interval time.Duration) (times []time.Duration) {
-	due := make(chan time.Time, 16)
+func (d *device) pace(ctx context.Context, first time.Time, interval time.Duration) (times []time.Duration, err error) {
+	due := make(chan time.Time, 15)
 	go func() {
 		defer close(due)
-		for next := time.Now().Add(offset); ctx.Err() == nil; next = next.Add(interval) {
+		for next := first; ctx.Err() == nil; next = next.Add(interval) {
 			time.Sleep(time.Until(next))
 			due <- next
-			_, _ = d.conn.Write(d.appendMessage(nil)) // the read fails too
+			_ = d.write(1, smallBytes) // the read fails too
 		}
 	}()
 	for at := range due {
-		if err := d.expect(packet.TypePuback); err != nil {
-			b.Error(err)
+		if err == nil {
+			err = d.expect(packet.TypePuback)
+			times = append(times, time.Since(at))
 		}
-		times = append(times, time.Since(at))
 	}
-	return times
+	return times, err
+}
+
+// receive acknowledges and counts messages until the connection ends.
+func (d *device) receive(count *atomic.Int64) error {
+	d.reader = bufio.NewReaderSize(d.reader, 64<<10)
+	for {
+		header, body, err := d.next()
+		if err != nil {
+			return err
+		}
+		message, err := packet.ParsePublish(packet.V5, header, body)
+		if err != nil {
+			return err
+		}
+		count.Add(1)
+		d.wire = packet.AppendAck(d.wire, packet.TypePuback, message.PacketID, packet.Success)
+		if len(d.wire) >= 4*64 || d.reader.Buffered() == 0 {
+			if _, err := d.conn.Write(d.wire); err != nil {
+				return err
+			}
+			d.wire = d.wire[:0]
+		}
+	}
 }

@@ -25,7 +25,8 @@ func BenchmarkOneDeviceAgainstTheRest(b *testing.B) {
 	flooder := must.Get(connect(ctx, s.Address(), "flooder", s.DeviceTLS("flooder")))
 	light := must.Get(connect(ctx, s.Address(), "light", s.DeviceTLS("light")))
 	defer light.conn.Close()
-	context.AfterFunc(ctx, func() { _ = flooder.conn.NetConn().Close() })
+	defer flooder.conn.Close()
+	context.AfterFunc(ctx, func() { _ = flooder.conn.SetDeadline(time.Now()) })
 
 	var group sync.WaitGroup
 	var flooded atomic.Int64
@@ -43,8 +44,7 @@ func BenchmarkOneDeviceAgainstTheRest(b *testing.B) {
 	for rows := 0; ctx.Err() == nil || rows < len(sent); time.Sleep(200 * time.Millisecond) {
 		if ctx.Err() == nil {
 			sent = append(sent, time.Now())
-			must.Get(light.conn.Write(light.appendMessage(nil)))
-			must.NoError(b, light.expect(packet.TypePuback))
+			must.NoError(b, light.send(1, smallBytes))
 			slowestAck = max(slowestAck, time.Since(sent[len(sent)-1]))
 		}
 		latestRow = max(latestRow, time.Since(sent[rows]))

@@ -5,184 +5,209 @@ package bench
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
-	"syscall"
-	"testing"
+	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/drover-iot/drover/internal/dataplane/health"
-	"github.com/drover-iot/drover/internal/dev/process"
-	"github.com/drover-iot/drover/internal/dev/process/processtest"
 	"github.com/drover-iot/drover/test/must"
 )
 
-const warmUp = 3 * time.Second
+const (
+	warmUp = 1500 * time.Millisecond
+	// rest is how long connections are idle before their memory is read.
+	rest = 6 * time.Second
+)
 
-func scaled(devices int) int { return max(1, int(float64(devices)**scale)) }
-
-// sustainLoad reports rows per second, the CPU that each part spent on a row, and its memory at the end.
-func sustainLoad(b *testing.B, s *system, devices, inFlight int) (rate float64, cpu, memory map[string]float64) {
-	fleet := connectFleet(b, s, devices)
-	ctx, stop := context.WithCancel(b.Context())
-	var sending sync.WaitGroup
-	for _, d := range fleet {
-		sending.Go(func() { d.flood(ctx, b, inFlight) })
+// measureLoad adds the figures of one load, whose names end in suffix. Each of counters becomes a rate.
+func measureLoad(s *system, f figures, suffix string, send load, counters map[string]*atomic.Int64) {
+	ctx, stop := context.WithCancel(s.b.Context())
+	defer stop()
+	sent := make(chan error, 1)
+	go func() { sent <- send(ctx) }()
+	counts := func() usage {
+		u := usage{"acknowledgedPerSecond": float64(s.acknowledged.Load())}
+		for name, counter := range counters {
+			u[name] = float64(counter.Load())
+		}
+		return u
 	}
 	time.Sleep(warmUp)
-	cpuBefore, start := s.cpu(), time.Now()
+	profiled := s.profile(*sustain)
+	cpuBefore, countsBefore, start := s.cpu(), counts(), time.Now()
 	time.Sleep(*sustain)
-	cpu, end := s.cpu(), time.Now()
-	memory = s.memory()
+	cpuAfter, countsAfter, end, memory := s.cpu(), counts(), time.Now(), s.memory()
+	profiled()
 	stop()
-	sending.Wait()
+	must.NoError(s.b, <-sent)
+	f.add("lost"+suffix, s.settle())
 
 	// Counted afterwards, so that the count takes no processor from the load.
-	rows := float64(s.rowsStored(start, end))
+	rows, seconds := s.number(`SELECT count(*) FROM messages WHERE stored_at >= $1 AND stored_at < $2`, start, end), end.Sub(start).Seconds()
 	if rows == 0 {
-		b.Fatal("no rows were stored")
+		s.b.Fatal("no rows were stored")
 	}
-	for part := range cpu {
-		cpu[part] = (cpu[part] - cpuBefore[part]) / rows
+	f.add("rowsPerSecond"+suffix, rows/seconds)
+	for name, rate := range countsAfter.since(countsBefore, seconds) {
+		f.add(name+suffix, rate)
 	}
-	return rows / end.Sub(start).Seconds(), cpu, memory
+	cpu := cpuAfter.since(cpuBefore, rows)
+	f.add("cpuPerRowWithPostgres"+suffix, cpu.without(partLoad))
+	f.add("cpuPerRow"+suffix, cpu.without(partLoad, partPostgres))
+	f.addParts("cpuPerRow"+suffix, cpu)
+	f.addMemory("mibUnderLoad"+suffix, memory)
+	s.emptyTable()
 }
 
-func measureIngest(b *testing.B, s *system, f figures) {
-	rate, cpu, memory := sustainLoad(b, s, scaled(200), 16)
-	f.add("rowsPerSecond", rate)
-	recordCPU(f, "cpuPerRow", cpu)
-	recordMemory(f, "mibUnderLoad", memory)
-}
-
-func measureManyDevices(b *testing.B, s *system, f figures) {
-	rate, cpu, _ := sustainLoad(b, s, withinFileLimit(b, scaled(5000)), 1)
-	f.add("rowsPerSecondManyDevices", rate)
-	recordCPU(f, "cpuPerRowManyDevices", cpu)
-}
-
-func recordCPU(f figures, name string, cpu map[string]float64) {
-	total := 0.0
-	for part, micros := range cpu {
-		f.add(name+"."+part, micros)
-		if part != partPostgres && part != partLoad {
-			total += micros
-		}
-	}
-	f.add(name, total)
-}
-
-func recordMemory(f figures, name string, memory map[string]float64) {
-	for part, bytes := range memory {
-		if part != partPostgres && part != partLoad {
-			f.add(name+"."+part, bytes/(1<<20))
-		}
+func (f figures) addParts(name string, u usage) {
+	for part, value := range u {
+		f.add(name+"."+part, value)
 	}
 }
 
-func measureIdleConnections(b *testing.B, s *system, f figures) {
-	devices := withinFileLimit(b, scaled(10_000))
-	front := func(values map[string]float64) float64 { return values[partGate] + values[partMosquitto] }
-	cpu, before := front(s.cpu()), s.memory()
-	connectFleet(b, s, devices)
-	f.add("cpuPerConnect", (front(s.cpu())-cpu)/float64(devices))
-	time.Sleep(warmUp)
-	after := s.memory()
-	f.add("memoryPerConnection", (front(after)-front(before))/float64(devices))
-	f.add("memoryPerConnection."+partMosquitto, (after[partMosquitto]-before[partMosquitto])/float64(devices))
-	f.add("idleDevices", float64(devices))
+// addMemory leaves out PostgreSQL, whose processes share most of theirs.
+func (f figures) addMemory(name string, bytes usage) {
+	mib := bytes.since(nil, 1<<20)
+	delete(mib, partPostgres)
+	delete(mib, partLoad)
+	f.add(name, mib.without())
+	f.addParts(name, mib)
 }
 
-// withinFileLimit allows for the gate's two files for each device.
-func withinFileLimit(b *testing.B, devices int) int {
-	var limit syscall.Rlimit
-	must.NoError(b, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	const spare = 200
-	return int(min(uint64(devices), (limit.Max-spare)/2))
+func measureFlood(s *system, f figures, suffix string, devices, inFlight, size int) {
+	fleet := s.connectFleet(scaled(devices))
+	defer fleet.disconnect()
+	measureLoad(s, f, suffix, fleet.flood(inFlight, size), nil)
 }
 
-// timeAcknowledgements has the fleet publish at an even rate, and returns the p50 and p99 in milliseconds.
-func timeAcknowledgements(b *testing.B, fleet []*device, perSecond float64) (p50, p99 float64) {
-	ctx, stop := context.WithTimeout(b.Context(), *sustain/3)
-	defer stop()
-	interval := time.Duration(float64(len(fleet)) / perSecond * float64(time.Second))
-	times := make([][]time.Duration, len(fleet))
-	var sending sync.WaitGroup
-	for i, d := range fleet {
-		sending.Go(func() { times[i] = d.pace(ctx, b, interval*time.Duration(i)/time.Duration(len(fleet)), interval) })
+func measureSmall(s *system, f figures)       { measureFlood(s, f, "", 200, 16, smallBytes) }
+func measureLarge(s *system, f figures)       { measureFlood(s, f, "Large", 200, 16, largeBytes) }
+func measureManyDevices(s *system, f figures) { measureFlood(s, f, "ManyDevices", 5000, 1, smallBytes) }
+
+func measureSlidingWindow(s *system, f figures) {
+	fleet := s.connectFleet(scaled(200))
+	defer fleet.disconnect()
+	measureLoad(s, f, "SlidingWindow", func(ctx context.Context) error {
+		return fleet.each(len(fleet), func(i int) error { return fleet[i].slide(ctx, 16) })
+	}, nil)
+}
+
+func measureFixedRate(s *system, f figures) {
+	fleet := s.connectFleet(scaled(200))
+	defer fleet.disconnect()
+	var times latency
+	measureLoad(s, f, "FixedRate", fleet.pace(*fixedRate, warmUp, &times), nil)
+	f.add("acknowledgeMsFixedRate.p50", times.p50)
+	f.add("acknowledgeMsFixedRate.p99", times.p99)
+}
+
+func measureWithBackend(s *system, f figures) {
+	backend := must.Get(connect(s.b.Context(), s.backendAddress, "backend", s.backendTLS))
+	must.NoError(s.b, backend.subscribe(telemetryFilter))
+	defer fleet{backend}.disconnect()
+	var delivered atomic.Int64
+	ended := make(chan error, 1)
+	go func() { ended <- backend.receive(&delivered) }()
+	devices := s.connectFleet(scaled(200))
+	defer devices.disconnect()
+	measureLoad(s, f, "WithBackend", devices.flood(16, smallBytes), map[string]*atomic.Int64{"deliveredPerSecond": &delivered})
+	if len(ended) > 0 {
+		s.b.Fatalf("the backend: %v", <-ended)
 	}
-	sending.Wait()
-	all := slices.Concat(times...)
-	slices.Sort(all)
-	return all[len(all)/2].Seconds() * 1000, all[len(all)*99/100].Seconds() * 1000
 }
 
-func measureLatency(b *testing.B, f figures) {
-	rates := f["rowsPerSecond"]
-	if len(rates) == 0 {
-		b.Fatal("this needs the top rate from the ingest measurement")
-	}
-	p50, p99 := timeAcknowledgements(b, connectFleet(b, startDrover(b, unlimitedRate), scaled(200)), rates[len(rates)-1]/2)
-	f.add("acknowledgeMsAtHalfRate.p50", p50)
-	f.add("acknowledgeMsAtHalfRate.p99", p99)
+func measureIdleConnections(s *system, f figures) {
+	n := scaled(10_000)
+	fleetTLS(n)
+	broker := func(u usage) float64 { return u[partGate] + u[partMosquitto] }
+	profiled := s.profile(*sustain)
+	cpuBefore, before := s.cpu(), s.memory()
+	fleet := s.connectFleet(n)
+	defer fleet.disconnect()
+	cpu := s.cpu().since(cpuBefore, float64(n))
+	f.add("cpuPerConnect", broker(cpu))
+	f.add("cpuPerConnectAllParts", cpu.without(partLoad))
+	f.addParts("cpuPerConnect", cpu)
+
+	must.NoError(s.b, fleet.each(32, func(i int) error { return fleet[i].send(1, reportBytes) }))
+	time.Sleep(rest)
+	memory := s.memory().since(before, float64(n))
+	f.add("memoryPerConnection", broker(memory))
+	f.add("memoryPerConnection."+partMosquitto, memory[partMosquitto])
+	f.add("idleDevices", float64(n))
+	profiled()
 }
 
-func measureStorm(b *testing.B, f figures) {
+func measureStorm(s *system, f figures) {
 	const admissionRate, messagesPerSecond = 100, 1000
-	s := startDrover(b, admissionRate)
-	fleet := connectFleet(b, s, 200)
-	_, calm := timeAcknowledgements(b, fleet, messagesPerSecond)
+	fleet := s.connectFleet(200)
+	defer fleet.disconnect()
+	s.admit(admissionRate)
+	var calm, stormy latency
+	s.runFor(warmUp+*sustain, fleet.pace(messagesPerSecond, warmUp, &calm))
 
-	stop := startStorm(b, s, 20*admissionRate)
-	time.Sleep(warmUp)
-	cpu, start := s.cpu()[partGate], time.Now()
-	_, stormy := timeAcknowledgements(b, fleet, messagesPerSecond)
-	f.add("storm.gateCores", (s.cpu()[partGate]-cpu)/float64(time.Since(start).Microseconds()))
+	stop := startStorm(s, 20*admissionRate)
+	time.Sleep(2 * warmUp)
+	profiled := s.profile(*sustain)
+	cpu, start := s.cpu(), time.Now()
+	s.runFor(*sustain, fleet.pace(messagesPerSecond, 0, &stormy))
+	f.addParts("storm.percentOfACore", s.cpu().since(cpu, float64(time.Since(start).Microseconds())/100))
+	profiled()
 	f.add("storm.arrivalsPerSecond", stop())
-	f.add("storm.p99MsCalm", calm)
-	f.add("storm.p99Ms", stormy)
-	f.add("storm.p99OverCalm", stormy/calm)
+	f.add("storm.p99MsCalm", calm.p99)
+	f.add("storm.p99Ms", stormy.p99)
+	f.add("stormP99OverCalm", stormy.p99/calm.p99)
 }
 
-// measureCeiling sets a worker that drains a backlog against PostgreSQL filling the same table by itself.
-func measureCeiling(b *testing.B, f figures) {
-	s := startDrover(b, unlimitedRate)
-	thaw := s.stack.Freeze("worker")
-	ctx, stop := context.WithTimeout(b.Context(), *backlog)
-	defer stop()
-	var sending sync.WaitGroup
-	for _, d := range connectFleet(b, s, 200) {
-		sending.Go(func() { d.flood(ctx, b, 16) })
-	}
-	sending.Wait()
-	ports, err := s.stack.Dir.Ports()
-	must.NoError(b, err)
-	thaw()
-	processtest.Eventually(b, func() error {
-		report, err := health.Fetch(b.Context(), process.Address(ports.WorkerAdmin))
-		time.Sleep(time.Second)
-		if report.Rows == 0 || report.QueuedBytes > 0 {
-			return fmt.Errorf("the queue holds %d bytes", report.QueuedBytes)
+// measureDrain sets a worker that drains a backlog against PostgreSQL filling the same table by itself.
+func measureDrain(s *system, f figures) {
+	const inFlight = 16
+	fleet := s.connectFleet(200)
+	defer fleet.disconnect()
+	thaw := s.stack.Freeze(partWorker)
+	bursts := int(sustain.Seconds()*50_000)/len(fleet)/inFlight + 1
+	must.NoError(s.b, fleet.each(len(fleet), func(i int) (err error) {
+		for n := 0; n < bursts && err == nil; n++ {
+			err = fleet[i].send(inFlight, smallBytes)
 		}
 		return err
-	})
-	recordMemory(f, "drain.mib", s.memory())
-	var rows, seconds float64
-	must.NoError(b, s.stack.Query(`SELECT count(*), extract(epoch FROM max(stored_at) - min(stored_at)) FROM messages`, nil, &rows, &seconds))
-	f.add("drain.rows", rows)
-	f.add("drain.rowsPerSecond", rows/seconds)
+	}))
+	rows, cpu := float64(s.acknowledged.Load()), s.cpu()
+	thaw()
+	profiled := s.profile(*sustain / 2)
+	s.stack.AwaitReport(partWorker, func(r health.Report) bool { return float64(r.Rows) >= rows })
+	f.addParts("drain.cpuPerRow", s.cpu().since(cpu, rows))
+	f.addMemory("drain.mib", s.memory())
+	profiled()
+	s.settle()
+	// stored_at is a transaction's start, so the last one's rows fall outside the time.
+	drained := s.number(`SELECT count(*) / extract(epoch FROM last - min(stored_at))
+		FROM messages, (SELECT max(stored_at) AS last FROM messages) AS l WHERE stored_at < last GROUP BY last`)
 
-	s.exec(`CREATE TABLE source AS SELECT device_id, message_id, topic, received_at, payload::text, dedup_key FROM messages ORDER BY stored_at, dedup_key; TRUNCATE messages; CHECKPOINT`)
+	s.exec(`CREATE UNLOGGED TABLE source AS SELECT device_id, message_id, topic, received_at, payload::text, dedup_key FROM messages ORDER BY stored_at, dedup_key`)
+	s.emptyTable()
+	var halves errgroup.Group
+	var conns [2]*pgx.Conn
+	for half := range conns {
+		conns[half] = must.Get(pgx.Connect(s.b.Context(), s.databaseURL))
+		defer conns[half].Close(s.b.Context())
+	}
 	start := time.Now()
-	var halves sync.WaitGroup
-	for half := range 2 {
-		halves.Go(func() {
-			s.exec(fmt.Sprintf(`INSERT INTO messages (device_id, message_id, topic, received_at, payload, dedup_key)
+	for half, conn := range conns {
+		halves.Go(func() error {
+			_, err := conn.Exec(s.b.Context(), fmt.Sprintf(`INSERT INTO messages (device_id, message_id, topic, received_at, payload, dedup_key)
 				SELECT device_id, message_id, topic, received_at, payload::jsonb, dedup_key FROM source WHERE hashtext(device_id) & 1 = %d`, half))
+			return err
 		})
 	}
-	halves.Wait()
-	ceiling := rows / time.Since(start).Seconds()
-	f.add("drain.postgresAloneRowsPerSecond", ceiling)
-	f.add("drain.shareOfPostgresAlone", rows/seconds/ceiling)
+	must.NoError(s.b, halves.Wait())
+	alone := rows / time.Since(start).Seconds()
+	f.add("drain.rows", rows)
+	f.add("drain.rowsPerSecond", drained)
+	f.add("drain.postgresAloneRowsPerSecond", alone)
+	f.add("drainOverPostgresAlone", drained/alone)
+	s.exec(`DROP TABLE source`)
+	s.emptyTable()
 }

@@ -11,25 +11,30 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"testing"
 	"time"
 
-	"github.com/drover-iot/drover/internal/dev"
+	"github.com/drover-iot/drover/internal/auth/pki"
 	"github.com/drover-iot/drover/test/must"
 )
 
 const stormVariable = "DROVER_BENCH_STORM"
 
 type stormOrder struct {
-	Dir       dev.Dir
 	Address   string
 	Root      []byte
+	Peers     []pki.KeyPair
 	PerSecond int
 }
 
+func stormID(i int) string { return fmt.Sprint("storm-", i) }
+
 // startStorm has peers arrive until stop, which returns the rate that they reached. They run in a
 // process of their own at low priority, since real ones take no processor from the broker or the stopwatch.
-func startStorm(b *testing.B, s *system, perSecond int) (stop func() float64) {
+func startStorm(s *system, perSecond int) (stop func() float64) {
+	b, order := s.b, stormOrder{Address: s.addresses[0], Root: serverCA().Cert, PerSecond: perSecond}
+	for i := range 1000 {
+		order.Peers = append(order.Peers, must.Get(deviceCA().IssueDevice(stormID(i), time.Now(), time.Hour)))
+	}
 	self, err := os.Executable()
 	must.NoError(b, err)
 	command := exec.CommandContext(b.Context(), "nice", "-n", "19", self)
@@ -39,7 +44,7 @@ func startStorm(b *testing.B, s *system, perSecond int) (stop func() float64) {
 	results, err := command.StdoutPipe()
 	must.NoError(b, err)
 	must.NoError(b, command.Start())
-	must.NoError(b, json.NewEncoder(orders).Encode(stormOrder{s.stack.Dir, s.address, s.serverRoot, perSecond}))
+	must.NoError(b, json.NewEncoder(orders).Encode(order))
 	return func() (reached float64) {
 		must.NoError(b, orders.Close())
 		must.NoError(b, json.NewDecoder(results).Decode(&reached))
@@ -55,15 +60,9 @@ func runStorm(in io.Reader, out io.Writer) error {
 	if err := json.NewDecoder(orders).Decode(&order); err != nil {
 		return err
 	}
-	devices, err := order.Dir.DeviceAuthority()
-	if err != nil {
-		return err
-	}
-	s, configs := system{devices: devices, serverRoot: order.Root}, make([]*tls.Config, 1000)
-	for i := range configs {
-		if configs[i], err = s.clientTLS(fmt.Sprint("storm-", i)); err != nil {
-			return err
-		}
+	var configs []*tls.Config
+	for _, pair := range order.Peers {
+		configs = append(configs, tlsConfig(pair, order.Root))
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
@@ -74,9 +73,9 @@ func runStorm(in io.Reader, out io.Writer) error {
 	start, arrivals := time.Now(), 0
 	for ; ctx.Err() == nil; arrivals++ {
 		time.Sleep(time.Until(start.Add(time.Duration(arrivals) * time.Second / time.Duration(order.PerSecond))))
-		config := configs[arrivals%len(configs)]
+		i := arrivals % len(configs)
 		go func() {
-			if d, err := connect(ctx, order.Address, "storm", config); err == nil {
+			if d, err := connect(ctx, order.Address, stormID(i), configs[i]); err == nil {
 				_ = d.conn.Close()
 			}
 		}()

@@ -29,8 +29,8 @@ func measureIngest(b *testing.B, server daemon, spec string, secrets map[string]
 	pid, err := os.ReadFile(server.pidFile)
 	must.NoError(b, err)
 	command := exec.CommandContext(b.Context(), "go", append([]string{
-		"test", "-tags", "bench", "../bench", "-run", "NONE", "-bench", "Baseline/(ingest|many|latency)/drover", "-benchtime", "1x", "-timeout", "1h",
-		"-queue", spec, "-secrets", strings.TrimPrefix(manifest("", secrets), manifest("", nil)), "-queue-pid", strings.TrimSpace(string(pid)),
+		"test", "-tags", "bench", "../bench", "-run", "NONE", "-bench", "Systems", "-benchtime", "1x", "-timeout", "1h",
+		"-systems", "drover", "-cases", "small,fixed,many", "-queue", spec, "-secrets", strings.TrimPrefix(manifest("", secrets), manifest("", nil)), "-queue-pid", strings.TrimSpace(string(pid)),
 	}, strings.Fields(os.Getenv("BENCH"))...)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	must.NoError(b, command.Run())
