@@ -33,9 +33,10 @@ manifests: $(CONTROLLER_GEN) ## Generate the CRDs, the operator's role, and all 
 	$(CONTROLLER_GEN) crd:allowDangerousTypes=true,maxDescLen=300 rbac:roleName=drover-operator \
 		paths=./api/... paths=./controllers/... output:crd:artifacts:config=config/crd/bases
 	go run ./hack/reference
-	rm -rf $(CHART_FILES) && mkdir -p $(CHART_FILES)/crds $(CHART_FILES)/rbac
+	rm -rf $(CHART_FILES) && mkdir -p $(addprefix $(CHART_FILES)/,crds rbac admission)
 	cp config/crd/bases/*.yaml $(CHART_FILES)/crds
 	cp $(addprefix config/rbac/,role.yaml user_roles.yaml service_account.yaml leader_election.yaml) $(CHART_FILES)/rbac
+	cp config/admission/restart_policy.yaml $(CHART_FILES)/admission
 
 check-generated: ## Regenerate, and fail if that changed anything
 	@sums() { find $(GENERATED) -type f -exec cksum {} + | sort; }; before=$$(sums); \
@@ -182,6 +183,7 @@ undeploy: ## Remove the operator, leaving the CRDs and so every pipeline running
 	kubectl -n drover-system delete --ignore-not-found deployment,serviceaccount,clusterrolebinding,clusterrole drover-operator
 	kubectl -n drover-system delete --ignore-not-found rolebinding,role drover-leader-election
 	kubectl delete --ignore-not-found clusterrole drover-view drover-edit
+	kubectl delete --ignore-not-found validatingadmissionpolicybinding,validatingadmissionpolicy drover-one-rollout
 
 demo: build image ## Delete a broker under 1,000 devices in a throwaway cluster, and count the rows
 	IMG=$(IMG) hack/demo/demo.sh

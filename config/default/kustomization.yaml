@@ -1,12 +1,13 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: drover-system
+# rbac and manager name their namespace. Set here, kustomize would give it to the admission policy too.
 labels:
 - pairs:
     app.kubernetes.io/name: drover
 resources:
 - ../crd
 - ../rbac
+- ../admission
 - ../manager
 patches:
 # Deleting a CRD deletes every pipeline, so Flux, Argo CD and Helm are told never to.

@@ -3,6 +3,7 @@
 package install
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,7 @@ func TestKustomize(t *testing.T) {
 	}
 	step("a git URL and install.yaml change nothing", testSameInstall)
 	step("a standby takes over from the leader", testLeaderElection)
+	step("a restart is refused during a rollout", testOneRollout)
 	step("the operator has no more rights than it needs", testOperatorRights)
 	step("the view and edit roles cover every kind", testUserRoles)
 	step("the CLI takes kubectl's flags, and completes names", testCLI)
@@ -55,6 +57,27 @@ func testLeaderElection(_ *testing.T, s *shell) {
 	s.run("kubectl create namespace later")
 	s.applySamples("later")
 	s.expectReconciled("later", "drover:next")
+}
+
+// testOneRollout plays the StatefulSet controller. No operator runs, so nothing undoes its changes.
+func testOneRollout(_ *testing.T, s *shell) {
+	const patch = "kubectl -n fleet patch statefulset sales-queue --type merge "
+	restarts := 0
+	restart := func() string { // as kubectl rollout restart does, which would refuse two in one second by itself
+		restarts++
+		return patch + fmt.Sprintf(`-p {"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"%d"}}}}}`, restarts)
+	}
+	s.run(restart())
+	s.run(patch + `--subresource status -p {"status":{"currentRevision":"a","updateRevision":"b"}}`)
+	s.run(patch + `-p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}`)
+	s.refuse("a rollout is under way", restart())
+	s.run(patch + `-p {"spec":{"template":{"metadata":{"annotations":{"other":"change"}}}}}`)
+
+	s.run(patch + `-p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":1000}}}}`)
+	s.run(restart())
+	s.run(patch + `-p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}`)
+	s.run(patch + `--subresource status -p {"status":{"currentRevision":"b"}}`)
+	s.run(restart())
 }
 
 func testOperatorRights(_ *testing.T, s *shell) {

@@ -13,7 +13,7 @@ import (
 const (
 	// annotationAllowed is the digest of the last pod template that was allowed to roll out.
 	annotationAllowed = "iot.drover.dev/allowed-template"
-	// noPods is a partition above every ordinal, so that no pod is rolled.
+	// noPods is a partition above every ordinal, so that no pod is rolled. config/admission names it too.
 	noPods = 1000
 	// brokenAfter tells a pod that cannot start from one that is starting.
 	brokenAfter = time.Minute
