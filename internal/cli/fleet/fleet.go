@@ -35,7 +35,7 @@ type fleetCommand struct {
 	prefix, address, serverName              string
 	provisionURL, databaseURL                string
 	readyFile                                string
-	duration, interval, patience             time.Duration
+	duration, interval, keepAlive, patience  time.Duration
 	untilRecovered, verify, enrolling, brief bool
 }
 
@@ -61,6 +61,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&f.prefix, "prefix", "sim-", "what the devices' ids start with, before a number")
 	flags.DurationVar(&f.duration, "duration", 0, "how long to run (default: until interrupted)")
 	flags.DurationVar(&f.interval, "interval", time.Second, "the time between one device's messages; 0 sends none")
+	flags.DurationVar(&f.keepAlive, "keep-alive", time.Minute, "MQTT's keep-alive; a device notices a silent broker within twice this")
 	flags.DurationVar(&f.patience, "wait", time.Minute, "how long to wait at the end for acknowledgements, and then for rows")
 	flags.StringVar(&f.address, "address", "", "the HOST:PORT at which to reach the brokers (default: the pipeline's endpoint)")
 	flags.StringVar(&f.serverName, "server-name", "", "the name in the brokers' certificate (default: the endpoint's)")
@@ -86,6 +87,8 @@ func (f *fleetCommand) check() error {
 		return errors.New("--duration and --wait must not be negative")
 	case f.interval != 0 && f.interval < time.Millisecond:
 		return errors.New("--interval must be at least 1ms, or 0")
+	case f.keepAlive < time.Second || f.keepAlive > 18*time.Hour:
+		return errors.New("--keep-alive must be from 1s to 18h")
 	case f.policy.Name != "" && f.policy.File == "":
 		return errors.New("--name needs -f")
 	case f.provisionURL != "" && !f.enrolling:

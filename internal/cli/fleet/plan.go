@@ -24,7 +24,7 @@ import (
 // plan turns the flags and the pipeline into a fleet, and the table that its rows go to.
 func (f *fleetCommand) plan(command *cobra.Command, pipeline access.Pipeline) (loadgen.Options, settings.DatabaseTarget, error) {
 	ctx := command.Context()
-	options := loadgen.Options{Devices: f.devices, Prefix: f.prefix, Interval: f.interval}
+	options := loadgen.Options{Devices: f.devices, Prefix: f.prefix, Interval: f.interval, KeepAlive: f.keepAlive}
 	if err := deviceid.Check(fmt.Sprintf("%s%d", f.prefix, f.devices)); err != nil {
 		return options, settings.DatabaseTarget{}, fmt.Errorf("--prefix: %w", err)
 	}

@@ -26,6 +26,8 @@ type Options struct {
 	Prefix string
 	// Interval is the time between one device's messages. With 0 it sends none.
 	Interval time.Duration
+	// KeepAlive is MQTT's. 0 is the agent's default.
+	KeepAlive time.Duration
 	// Policy is a policy.json.
 	Policy      []byte
 	Credentials func(id string) (agent.Credentials, error)
@@ -71,7 +73,10 @@ func Start(ctx context.Context, o Options) (*Fleet, error) {
 		if o.Observe != nil {
 			devices[i].observe = func(status agent.Status) { o.Observe(i, status) }
 		}
-		configs[i] = agent.Config{InMemory: true, Credentials: credentials, Policy: o.Policy, OutboxBytes: outboxBytes, Dial: o.Dial, IgnoreTurns: i < o.NoTurns}
+		configs[i] = agent.Config{
+			InMemory: true, Credentials: credentials, Policy: o.Policy, OutboxBytes: outboxBytes,
+			Dial: o.Dial, KeepAlive: o.KeepAlive, IgnoreTurns: i < o.NoTurns,
+		}
 	}
 	began := time.Now()
 	f := &Fleet{census: newCensus(o.Devices, func() time.Duration { return time.Since(began) })}
