@@ -319,6 +319,8 @@ cmd_up() {
     echo "$parent/$cgroup" >>cgroups
     mkdir -p "$parent/$cgroup"
     [[ $controller != cpuset ]] || for f in cpuset.{cpus,mems}; do cat "$parent/$f" >"$parent/$cgroup/$f"; done
+    # By default, the whole cluster would get as much CPU as one busy thread beside it.
+    [[ ! -e $parent/$cgroup/cpu.shares ]] || echo 4096 >"$parent/$cgroup/cpu.shares"
   done </proc/self/cgroup
   (
     while read -r group; do echo $BASHPID >"$group/cgroup.procs"; done <cgroups

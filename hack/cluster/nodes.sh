@@ -9,7 +9,9 @@ usage() {
   cat >&2 <<'END'
 usage: nodes.sh install                    get the programs (idempotent)
 Under "cluster.sh exec", with N from 1 to 3:
-       nodes.sh join [IMAGE_ARCHIVE]...    add node1, node2 and node3, with the taint and label "fleet"
+       nodes.sh join [--no-policies] [IMAGE_ARCHIVE]...
+                                           add node1, node2 and node3, with the taint and label "fleet";
+                                           with --no-policies they enforce none, and need no install
        nodes.sh kill|start nodeN           pull its plug, or boot it again
        nodes.sh cut|heal nodeN             drop its packets in silence, or stop that
        nodes.sh balance NAMESPACE SERVICE  put HAProxy in front of a LoadBalancer Service
@@ -65,6 +67,7 @@ END
 }
 
 do_join() {
+  if [[ ${1-} == --no-policies ]]; then touch "$run/no-policies" && shift; fi
   (($# == 0)) || realpath "$@" >"$run/node-images"
   cd "$run"
   printf '%s\n' "$images"/{pause,eclipse-mosquitto}_local.tar >>node-images
@@ -122,12 +125,15 @@ init() {
 
   start containerd --config containerd.toml
   retry 90 ctr version || die "containerd did not start"
-  while read -r archive; do ctr -n k8s.io images import "$archive" >/dev/null; done <../node-images
+  [[ -e loaded ]] || while read -r archive; do ctr -n k8s.io images import "$archive" >/dev/null; done <../node-images
+  touch loaded
   start kubelet --kubeconfig kubelet.conf --config kubelet.yaml --node-ip "$node_ip" --node-labels fleet=true --register-with-taints fleet=true:NoSchedule
   retry 180 kubectl --kubeconfig admin.conf wait --for condition=Ready --timeout 0 "node/$name" || die "the node did not become ready"
   start kube-proxy --kubeconfig proxy.conf --cluster-cidr $all_pods --conntrack-max-per-core 0 --iptables-min-sync-period 0
-  start "$extras/kube-router" --kubeconfig admin.conf --run-router=false --run-service-proxy=false --service-cluster-ip-range $service_cidr
-  retry 90 iptables -S KUBE-ROUTER-FORWARD || die "kube-router did not start"
+  if [[ ! -e ../no-policies ]]; then
+    start "$extras/kube-router" --kubeconfig admin.conf --run-router=false --run-service-proxy=false --service-cluster-ip-range $service_cidr
+    retry 90 iptables -S KUBE-ROUTER-FORWARD || die "kube-router did not start"
+  fi
   touch ready
   wait -n || true
   die "a component exited, see the other logs"
@@ -144,12 +150,14 @@ do_heal() { drop -D "$1"; }
 
 # The cut comes first, or the kernel would tell every peer that its connection has closed.
 do_kill() {
-  local pid
+  local pid group
   pid=$(cat "$run/$1/pid")
   grep -qs "/$1\$" "/proc/$pid/cgroup" || die "$1 is not running"
   do_cut "$1"
   kill -KILL "$pid"
   retry 60 test ! -e "/proc/$pid" || die "$1 did not stop"
+  # A kubelet that boots would spend seconds on each container's leftover cgroup.
+  for group in /sys/fs/cgroup/{freezer,*}/; do retry 60 remove_cgroup "$group$1" || die "processes remain in $group$1"; done
   rm -f "$run/$1"/{pid,ready}
 }
 

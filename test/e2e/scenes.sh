@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The life of a pipeline under traffic. run.sh starts this on the test cluster's network.
 # Arguments name the scenes to play, by default all. SHORT=1 has fewer devices,
-# and leaves out Kafka and two more rounds of stopping brokers.
+# and leaves out Kafka and three more rounds of stopping brokers.
 set -euo pipefail
 # shellcheck source=steps.sh
 source test/e2e/steps.sh
@@ -18,7 +18,7 @@ install() {
   k create namespace $namespace
   k label namespace $namespace pod-security.kubernetes.io/enforce=restricted
   await 60 "the namespace" k get serviceaccount default
-  apply_pipeline "$devices"
+  sed "s/DEVICES/$devices/" test/e2e/pipeline.yaml | k apply -f -
   sed 's/POSTGRES_IMAGE/postgres:local/' hack/demo/postgres.yaml | k apply -f -
   k wait --for condition=Ready --timeout 3m pod/fleet-db
   sql 'CREATE ROLE app LOGIN; GRANT CREATE ON SCHEMA public TO app'
@@ -48,18 +48,18 @@ go_to_three() {
   stop_fleet
   attempts=$(jq '.timeline[(.readySeconds | ceil):] | map(.attempts) | add' "$work/report.json")
   [[ $attempts == 0 && $brokers == "$(lives broker)" ]] || die "devices made $attempts attempts to connect, or a broker restarted"
-  change '{"topics": {"commands": null}, "backends": null}'
-  await_ready
 }
 
 queue_is_safe() { [[ $(status_of 'conditions[*].type') != *QueueAtRisk* ]]; }
 
 rolling_restart() {
-  scene "Restart three brokers under $devices publishing devices"
+  scene "Restart three brokers under $devices publishing devices, and commands"
+  allow_commands
+  start_commands -devices 48 -commands 1 -over 1s -stay 10s
   start_fleet "$devices" --interval 5s
   local began=$SECONDS
-  k rollout restart statefulset/sales-broker
-  one_at_a_time k rollout status statefulset/sales-broker --timeout 10m >/dev/null
+  restart_brokers
+  stop_commands
   await_fleet
   echo "All were online again after $((SECONDS - began)) s"
   stop_fleet
@@ -72,11 +72,13 @@ rolling_restart() {
 }
 
 send_commands() {
-  local count=$((short ? 100 : 1000)) rollout="kubectl -n $namespace rollout"
-  scene "Restart three brokers while $count devices that keep dropping are sent 20 commands each"
   allow_commands
-  command_devices -devices $count -over $((short ? 25 : 60))s -stay $((short ? 10 : 30))s \
-    sh -c "$rollout restart statefulset/sales-broker && $rollout status statefulset/sales-broker >/dev/null"
+  if ((!short)); then
+    scene "Restart three brokers while 1000 devices that keep dropping are sent 20 commands or more each"
+    start_commands -prefix dropping- -devices 1000 -over 60s -stay 30s
+    restart_brokers
+    stop_commands
+  fi
 
   # A reconnection would hide a broker's failure to notice a command.
   scene "Send commands to devices that stay"
@@ -106,8 +108,6 @@ route_messages() {
   change '{"routes": null}'
   await_ready
 }
-
-sql_gives() { [[ $(sql "$2") == "$1" ]]; }
 
 # Brokers get the routes in their own time, so each try is a new sale. The last message shows that both copies have been handled.
 sale_is_stored_once() {
@@ -196,13 +196,17 @@ upgrade() {
 no_pods() { [[ -z $(k get pods -l iot.drover.dev/pipeline=sales -o name) ]]; }
 
 delete_and_apply() {
-  scene "Delete the pipeline with messages in its queue, and apply it again"
+  scene "Add three nodes"
+  hack/cluster/nodes.sh join --no-policies bin/drover{,-next}-image.tar
+
+  scene "Delete the pipeline with messages in its queue, and apply it again with its brokers on those nodes"
   local key
   key=$(d keys early)
   sql "ALTER ROLE app NOLOGIN; SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = 'app'" >/dev/null
   d issue queued --out "$work/queued"
   publish queued
-  k get ingestpipeline sales -o json | jq '{apiVersion, kind, metadata: {name: "sales"}, spec}' >"$work/pipeline.json"
+  k get ingestpipeline sales -o json | jq '{apiVersion, kind, metadata: {name: "sales"}, spec}
+    | .spec.broker.pod = {nodeSelector: {fleet: "true"}, tolerations: [{key: "fleet", operator: "Exists"}]}' >"$work/pipeline.json"
   k delete ingestpipeline sales
   await 360 "the pods to go" no_pods
   sql 'ALTER ROLE app LOGIN'
@@ -215,6 +219,19 @@ delete_and_apply() {
 }
 
 queued_is_stored() { [[ $(sql "SELECT count(*) FROM messages WHERE device_id = 'queued'") == 1 ]]; }
+
+drain_node() {
+  scene "Drain a broker's node"
+  local node
+  await_fleet
+  node=$(node_of sales-broker-0)
+  one_at_a_time kubectl drain "$node" --delete-emptydir-data --timeout 6m >/dev/null
+  await 240 "the broker to run on another node" runs_elsewhere sales-broker-0 "$node"
+  await 180 "the record to show each device online once" sql_gives "$fleet_size" \
+    "SELECT count(*) FROM messages_devices WHERE device_id LIKE 'enrolled-%' AND online AND connections = 1"
+}
+
+runs_elsewhere() { k wait --for condition=Ready --timeout 0 "pod/$1" && [[ $(node_of "$1") != "$2" ]]; }
 
 enrol_fleet() {
   scene "Enrol 200 devices, which publish through all that follows"
@@ -251,7 +268,7 @@ tutorial() {
     die "the tutorial failed: $(kubectl -n tutorial get ingestpipelines,pods --request-timeout 10s 2>&1)"
 }
 
-(($#)) || set -- install go_to_three rolling_restart send_commands route_messages enrol_fleet scale rotate_credentials open_console kill_pods close_console see_fleet upgrade delete_and_apply count_rows tutorial use_kafka
+(($#)) || set -- install go_to_three rolling_restart send_commands route_messages enrol_fleet scale rotate_credentials open_console kill_pods close_console see_fleet upgrade delete_and_apply drain_node count_rows tutorial use_kafka
 for name; do $name; done
 [[ -z $missed ]] || die "$missed"
 scene "Passed"

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 namespace=e2e pipeline=sales drover=$PWD/bin/drover work=$(mktemp -d)
-fleet_pid='' kafka_pid='' console_pid=''
+fleet_pid='' kafka_pid='' console_pid='' sender_pid=''
 
 scene() { printf '\n==> %4ds  %s\n' $SECONDS "$*"; }
 die() { echo "e2e: $*" >&2; exit 1; }
@@ -15,6 +15,8 @@ await_ready() { k wait --for condition=Ready --timeout 5m ingestpipeline/$pipeli
 of() { echo "--selector=iot.drover.dev/pipeline=$pipeline,app.kubernetes.io/component=$1"; }
 # lives PART: changes when one of its pods is replaced or restarted.
 lives() { k get pods "$(of "$1")" -o 'jsonpath={.items[*].metadata.uid} {.items[*].status.containerStatuses[*].restartCount}'; }
+sql_gives() { [[ $(sql "$2") == "$1" ]]; }
+node_of() { k get pod "$1" -o 'jsonpath={.spec.nodeName}'; }
 not() { ! "$@"; }
 
 cleanup() {
@@ -37,9 +39,8 @@ await() {
     ((SECONDS < end)) || die "gave up waiting for $2: $(cat "$work/last")"
     sleep 0.5
   done
+  [[ -z ${TRACE-} ]] || printf '    %4ds  %s\n' $SECONDS "$2"
 }
-
-apply_pipeline() { sed "s/DEVICES/$1/" test/e2e/pipeline.yaml | k apply -f -; }
 
 # start_kafka: one real node beside the cluster, at the address that kafka.properties gives.
 start_kafka() {
@@ -114,6 +115,17 @@ one_at_a_time() {
   wait $command
 }
 
+# kubectl rollout status may end early, since the operator raises the partition while a pod is unready.
+rolled() {
+  k get statefulset $pipeline-broker -o json | jq -e '.status.observedGeneration == .metadata.generation and
+    .status.currentRevision == .status.updateRevision and .status.readyReplicas == .spec.replicas'
+}
+
+restart_brokers() {
+  k rollout restart statefulset/$pipeline-broker
+  one_at_a_time await 600 "the rollout" rolled
+}
+
 # allow_commands: adds the topics and the backend that command_devices needs.
 allow_commands() {
   change '{"topics": {"commands": ["devices/{id}/commands/#"]}, "backends": [{"name": "billing", "publish": ["devices/+/commands/#"]}]}'
@@ -123,8 +135,20 @@ allow_commands() {
   for file in crt key; do k get secret sales-ca -o "jsonpath={.data.tls\.$file}" | base64 -d >"$work/ca/tls.$file"; done
 }
 
-# command_devices FLAG... [PROGRAM...]: fails if a command is lost, out of order or at the wrong device.
+# command_devices FLAG...: fails if a command is lost, out of order or at the wrong device.
 command_devices() {
   bin/e2e-commands -mqtt sales-mqtt.$namespace.svc:8883 -backend sales-backend.$namespace.svc:8884 \
     -authority "$work/ca" -credentials "$work/billing" "$@"
+}
+
+# start_commands FLAG...: returns once the devices have subscribed. Commands go on until stop_commands.
+start_commands() {
+  command_devices -while "$work/commanding" "$@" &
+  sender_pid=$!
+  await 240 "the commanded devices to subscribe" test -e "$work/commanding"
+}
+
+stop_commands() {
+  rm "$work/commanding"
+  wait "$sender_pid" || die "the commands' check failed"
 }

@@ -6,12 +6,10 @@ set -euo pipefail
 source test/e2e/steps.sh
 nodes=hack/cluster/nodes.sh devices=300 fleets=0
 
-node_of() { k get pod "$1" -o 'jsonpath={.spec.nodeName}'; }
 has_condition() { [[ " $(status_of 'conditions[*].type') " == *" $1 "* ]]; }
-sql_gives() { [[ $(sql "$2") == "$1" ]]; }
 broker_nodes() { k get pods "$(of broker)" -o json | jq -r '.items[] | select(any(.status.conditions[]?; .type == "Ready" and .status == "True")).spec.nodeName'; }
 
-apply_all() {
+apply_pipeline() {
   k create namespace $namespace
   k label namespace $namespace pod-security.kubernetes.io/enforce=restricted
   await 60 "the namespace" k get serviceaccount default
@@ -20,6 +18,9 @@ apply_all() {
   k wait --for condition=Ready --timeout 3m pod/fleet-db
   sql 'CREATE ROLE app LOGIN; GRANT CREATE ON SCHEMA public TO app'
   set_password first
+}
+
+balance() {
   await 120 "the Service" k get service sales-mqtt
   $nodes balance $namespace sales-mqtt
   await 60 "the load balancer's address" has_address
@@ -38,42 +39,59 @@ serves_address() {
   done
 }
 
-# begin: a new fleet, spread evenly over the brokers.
+# begin: a new fleet, spread evenly over the brokers, and devices that are sent commands until finish.
 begin() {
   prefix=fleet$((++fleets))-$RANDOM-
-  start_fleet $devices --interval 2s --prefix "$prefix"
+  start_commands -mqtt "$(status_of endpoint)" -prefix "commanded-$prefix" -devices 24 -commands 1 -over 2s -stay 30s
+  start_fleet $devices --interval 4s --keep-alive 20s --prefix "$prefix"
 }
 
-recorded() { sql_gives "$1" "SELECT count(*) FILTER (WHERE online IS NOT FALSE OR connections > 0) + count(*) FILTER (WHERE connections > 1) FROM messages_devices WHERE device_id LIKE '$prefix%'"; }
+# recorded CONDITION: the record has that of every device in the fleet.
+recorded() { sql_gives $devices "SELECT count(*) FROM messages_devices WHERE device_id LIKE '$prefix%' AND $1"; }
+await_presence() { await 180 "the record to show each device online once" recorded 'online AND connections = 1'; }
 
-# finish PERCENT: fails if a message is lost or doubled, the record of who is online is wrong, no device moved, or more than PERCENT were ever away together.
+# finish PERCENT: fails if a message is lost or doubled, a command is lost, the record of who is online is wrong, no device moved,
+# more than PERCENT were ever away together, or a quarter tried to connect in one second.
 finish() {
-  local away attempts
-  await_fleet
-  await 180 "the record to show each device online once" recorded $devices
+  local away attempts peak
+  await_presence
+  stop_commands
   stop_fleet
-  await 180 "the record to show them offline" recorded 0
-  read -r away attempts < <(jq -r '.devices as $all | .timeline[(.readySeconds | ceil):] | .[:map(.online) | rindex($all)]
-    | "\($all - (map(.online) | min)) \(map(.attempts) | add)"' "$work/report.json")
-  echo "At most $away of $devices devices were away together, and they made $attempts attempts"
+  await 180 "the record to show them offline" recorded 'NOT online AND connections = 0'
+  read -r away attempts peak < <(jq -r '.devices as $all | .timeline[(.readySeconds | ceil):] | .[:(map(.online) | rindex($all)) + 1]
+    | "\($all - (map(.online) | min)) \(map(.attempts) | add) \(map(.attempts) | max)"' "$work/report.json")
+  echo "At most $away of $devices devices were away together. They made $attempts attempts, at most $peak in a second"
   ((attempts > 0)) || die "no device moved"
   ((away * 100 <= $1 * devices)) || die "over $1% of the fleet was away at once"
-}
-
-# commanding SECONDS SCENE...: plays the scene while commands are sent for that long.
-commanding() {
-  allow_commands
-  command_devices -mqtt "$(status_of endpoint)" -prefix "commanded-$RANDOM-" -devices 24 -over "$1s" -stay 30s -timeout 10m &
-  local sender=$!
-  "${@:2}"
-  wait $sender || die "a command was lost"
+  ((peak * 4 < devices)) || die "a quarter of the fleet tried to connect at once"
 }
 
 install() {
-  scene "Install, and put a load balancer in front"
+  scene "Install on nodes of which two are half full, and put a load balancer in front"
+  local service
   make --no-print-directory --silent deploy IMG=drover:dev >/dev/null
-  apply_all
+  for node in node{2,3}; do
+    kubectl run "ballast-$node" --image pause:local --override-type strategic --overrides '{"spec": {"nodeName": "'"$node"'",
+      "containers": [{"name": "ballast-'"$node"'", "resources": {"requests": {"cpu": "'$(($(nproc) * 500))'m"}}}]}}'
+  done
+  apply_pipeline
+  await 300 "the status to ask for an address" ready_reason_is AddressPending
+  [[ -z $(status_of endpoint) ]] || die "devices are given an endpoint before the load balancer has one"
+  balance
+  [[ $(k get pods "$(of queue)" -o json | jq '[.items[].spec.nodeName] | unique | length') == 3 ]] || die "the queue's servers share a node"
+  kubectl delete pods ballast-node{2,3}
+
+  scene "Delete the pipeline, and apply it again"
+  service=$(k get service sales-mqtt -o 'jsonpath={.metadata.uid} {.status}')
+  k delete ingestpipeline sales --cascade foreground --timeout 6m
+  k apply -f test/nodes/pipeline.yaml
+  await_ready
+  [[ $service == "$(k get service sales-mqtt -o 'jsonpath={.metadata.uid} {.status}')" ]] || die "the load balancer's address went with the pipeline"
+  await 120 "a certificate for that address" serves_address
+  allow_commands
 }
+
+ready_reason_is() { [[ $(status_of 'conditions[?(@.type=="Ready")].reason') == "$1" ]]; }
 
 upgrade() {
   scene "Install the last release, and upgrade it under $devices devices"
@@ -81,7 +99,9 @@ upgrade() {
   git archive "${RELEASED_BIN##*-}" config hack/manifests.sh | tar -x -C "$work"
   "$work/hack/manifests.sh" drover:released | kubectl apply --server-side -f - >/dev/null
   kubectl wait --for condition=Established --timeout 1m crd --all >/dev/null
-  apply_all
+  apply_pipeline
+  balance
+  allow_commands
   begin
   before=$(lives broker)
   make --no-print-directory --silent deploy IMG=drover:dev >/dev/null
@@ -94,16 +114,21 @@ upgrade() {
   finish 30
 }
 
-roll() {
-  k rollout restart statefulset/sales-broker
-  one_at_a_time k rollout status statefulset/sales-broker --timeout 10m >/dev/null
-  await_ready
+is_stopping() { [[ $(k get pod "$1" -o 'jsonpath={.metadata.deletionTimestamp}') ]]; }
+
+restart_again() {
+  await 300 "the second broker to drain" is_stopping sales-broker-0
+  [[ $(k rollout restart statefulset/sales-broker 2>&1) == *"a rollout is under way"* ]] || die "a restart was let into a rollout"
 }
 
 rollout() {
   scene "Roll two brokers behind the load balancer and a caching DNS"
   begin
-  commanding 90 roll
+  restart_again &
+  local again=$!
+  restart_brokers
+  wait $again
+  await_ready
   finish 30
 }
 
@@ -123,12 +148,11 @@ probe() {
 
 # reaches PROBE PART PORT open|closed: for every pod of the part, and so within a node and between nodes.
 reaches() {
-  local addresses ip got
+  local addresses got
   addresses=$(k get pods "$(of "$2"),app.kubernetes.io/managed-by=drover" -o 'jsonpath={.items[*].status.podIP}')
-  for ip in ${addresses:?}; do
-    got=$(k exec "$1" -- sh -c "if nc -w 3 $ip $3 -e true; then echo open; else echo closed; fi")
-    [[ $got == "$4" ]] || { echo "$ip:$3 is $got" && return 1; }
-  done
+  got=$(k exec "$1" -- sh -c "for ip in ${addresses:?}; do (nc -w 2 \$ip $3 -e true && echo open || echo closed) & done; wait" | sort -u)
+  echo "$got"
+  [[ $got == "$4" ]]
 }
 
 expect() { await 60 "$2's port $3 to be $4 to $1" reaches "$@"; }
@@ -140,34 +164,34 @@ policies() {
   expect stranger broker 8883 open
   expect stranger broker 8884 open
   expect stranger provisioner 8443 open
-  expect stranger queue 8080 open
+  for part in broker queue worker provisioner; do expect stranger $part 8080 open; done
   expect like-a-worker queue 4222 open
   expect like-a-worker queue 6222 closed
   expect stranger queue 4222 closed
+  expect stranger worker 8885 closed
   expect stranger queue 6222 closed
   change '{"networkPolicies": {"adminNamespaces": ["drover-system"]}}'
   for part in broker queue worker provisioner; do expect stranger $part 8080 closed; done
-  change '{"networkPolicies": {"adminNamespaces": null, "enabled": false}}'
+  change '{"workers": {"replicas": 2}}' # Ready again only if the operator reaches the admin ports
+  await_ready
+  change '{"workers": {"replicas": 1}, "networkPolicies": {"adminNamespaces": null, "enabled": false}}'
   expect stranger queue 6222 open
+  expect stranger worker 8885 open
   change '{"networkPolicies": null}'
   expect stranger queue 6222 closed
   k delete pods stranger like-a-worker
   await_ready
 }
 
-drain_each() {
+drain() {
+  scene "Drain each node in turn"
+  three_brokers
+  begin
   for node in node{1,2,3}; do
     kubectl drain "$node" --delete-emptydir-data --timeout 5m >/dev/null
     kubectl uncordon "$node"
     await_ready
   done
-}
-
-drain() {
-  scene "Drain each node in turn"
-  three_brokers
-  begin
-  commanding 120 drain_each
   finish 30
 }
 
@@ -184,6 +208,8 @@ lose() {
   await 240 "the status to name the lost queue server" has_condition NodeLost
   await 240 "three brokers on the other nodes" all_brokers_off "$1"
   await 300 "every device to be stored again" all_stored_since "$(sql 'SELECT now()')"
+  command_devices -mqtt "$(status_of endpoint)" -prefix "staying-$prefix" -devices 8 -commands 2 -over 0s -stay 10000h -timeout 3m
+  await_presence
   $nodes "$3" "$1"
   await 300 "every pod to work again" d status
   not has_condition NodeLost || die "the node is back, and the status says that it is lost"
@@ -203,7 +229,7 @@ kill_node() {
   scene "Kill the worker's node, and boot it again"
   spread_brokers
   begin
-  commanding 120 lose "$(k get pods "$(of worker)" -o 'jsonpath={.items[0].spec.nodeName}')" kill start
+  lose "$(k get pods "$(of worker)" -o 'jsonpath={.items[0].spec.nodeName}')" kill start
   finish 45
 }
 
@@ -211,7 +237,7 @@ cut_node() {
   scene "Cut off the node of the queue's leader, and heal it"
   spread_brokers
   begin
-  commanding 120 lose "$(node_of "$(queue_leader)")" cut heal
+  lose "$(node_of "$(queue_leader)")" cut heal
   finish 45
 }
 

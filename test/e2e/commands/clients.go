@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -92,13 +93,9 @@ type backend struct {
 	current *connection
 }
 
-// sendAll holds the last round until disturbed is closed, so that sending outlasts a restart however slow that is.
-func (b *backend) sendAll(ctx context.Context, firstDevice int, began time.Time, disturbed <-chan struct{}) error {
+func (b *backend) sendAll(ctx context.Context, firstDevice int, began time.Time) error {
 	gap := *sendOver / time.Duration(*commandCount**deviceCount)
-	for round := range *commandCount {
-		if round == *commandCount-1 {
-			<-disturbed
-		}
+	for round := 0; round < *commandCount || firstDevice < *deviceCount && exists(*whileFile); round++ {
 		for device := firstDevice; device < *deviceCount; device += backendConnections {
 			sleep(ctx, time.Until(began.Add(gap*time.Duration(round**deviceCount+device))))
 			if err := b.send(ctx, &paho.Publish{Topic: commandTopic(device), QoS: 1, Payload: fmt.Appendf(nil, "%d %d", device, round)}); err != nil {
@@ -107,6 +104,11 @@ func (b *backend) sendAll(ctx context.Context, firstDevice int, began time.Time,
 		}
 	}
 	return nil
+}
+
+func exists(file string) bool {
+	_, err := os.Stat(file)
+	return err == nil
 }
 
 // send repeats a command, on a new connection each time, until it is answered.

@@ -1,7 +1,5 @@
-// Commands sends numbered commands to devices that keep dropping, while another program disturbs
-// the brokers again and again. It fails unless each arrives, in order, at its own device only.
-//
-//	commands [flags] [PROGRAM [ARGUMENT...]]
+// Commands sends numbered commands to devices that keep dropping.
+// It fails unless each arrives, in order, at its own device only.
 package main
 
 import (
@@ -9,12 +7,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -36,17 +32,18 @@ var (
 	commandCount   = flag.Int("commands", 20, "commands for each device")
 	sendOver       = flag.Duration("over", time.Minute, "time over which to spread the commands")
 	longestStay    = flag.Duration("stay", 40*time.Second, "a device drops at a random time up to this after it subscribes")
+	whileFile      = flag.String("while", "", "a file to make once the devices have subscribed; commands go on at the same pace until it is deleted")
 	timeout        = flag.Duration("timeout", 15*time.Minute, "limit of the whole run")
 )
 
 func main() {
 	flag.Parse()
-	if err := run(flag.Args()); err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(program []string) error {
+func run() error {
 	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
 	defer cancel()
 	backendTLS, err := readCredentials(*backendDir)
@@ -61,32 +58,26 @@ func run(program []string) error {
 		return fmt.Errorf("connecting the fleet: %w", err)
 	}
 
-	began, all := time.Now(), *deviceCount**commandCount
-	group, sending := errgroup.WithContext(ctx)
-	disturbed := make(chan struct{})
-	group.Go(func() error {
-		defer close(disturbed)
-		for len(program) > 0 && order.tally().acknowledged < all-*deviceCount {
-			command := exec.CommandContext(sending, program[0], program[1:]...)
-			command.Stdout, command.Stderr = os.Stdout, os.Stderr
-			if err := command.Run(); err != nil {
-				return fmt.Errorf("%s: %w", program[0], err)
-			}
+	if *whileFile != "" {
+		if err := os.WriteFile(*whileFile, nil, 0o600); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+
+	began := time.Now()
+	group, sending := errgroup.WithContext(ctx)
 	for first := range backendConnections {
 		b := &backend{config: backendTLS, order: order}
-		group.Go(func() error { return b.sendAll(sending, first, began, disturbed) })
+		group.Go(func() error {
+			defer order.note(func(t *tally) { t.backendsDone++ })
+			return b.sendAll(sending, first, began)
+		})
 	}
 	group.Go(func() error {
-		return order.await(sending, func(t tally) bool { return t.acknowledged == all && t.arrived == all })
+		return order.await(sending, func(t tally) bool { return t.backendsDone == backendConnections && t.arrived == t.acknowledged })
 	})
 	err = group.Wait()
 	log.Printf("After %s: %s", time.Since(began).Round(time.Second), order.tally())
-	if err == nil && len(program) > 0 && order.tally().resent == 0 {
-		return errors.New("no backend connection was lost, so the brokers were not disturbed")
-	}
 	return cmp.Or(order.tally().fault, err)
 }
 

@@ -13,6 +13,7 @@ type tally struct {
 	subscribed, connections int // devices that ever have, and how often in all
 	acknowledged, resent    int
 	arrived, repeated       int
+	backendsDone            int
 	// fault is the first broken promise. lastError is a client's, which a restart may well cause.
 	fault, lastError error
 }
@@ -82,7 +83,7 @@ func (l *orderCheck) await(ctx context.Context, done func(tally) bool) error {
 			return t.fault
 		case ctx.Err() != nil:
 			return errors.Join(fmt.Errorf("%w with %s", ctx.Err(), t), t.lastError)
-		case second%15 == 0:
+		case second%60 == 0:
 			log.Print(t)
 		}
 		sleep(ctx, time.Second)
