@@ -15,21 +15,19 @@ import (
 	"github.com/drover-iot/drover/test/stack"
 )
 
+const allCases = "small,bursts,fixed,backend,large,large-bursts,many,idle,drain,storm"
+
 var (
-	systemNames = flag.String("systems", "drover,baseline,like-work,three-servers", "the systems to measure")
-	caseNames   = flag.String("cases", "small,window,fixed,backend,large,many,idle,storm,drain", "the cases to run")
+	systemNames = flag.String("systems", "drover,baseline,like-work,rabbitmq-mqtt,three-servers", "the systems to measure")
+	caseNames   = flag.String("cases", allCases, "the cases to run")
 	runs        = flag.Int("runs", 3, "runs of each case")
-	sustain     = flag.Duration("sustain", 6*time.Second, "length of each load")
+	sustain     = flag.Duration("sustain", 5*time.Second, "length of each load")
 	scale       = flag.Float64("scale", 1, "multiplies the numbers of devices")
 	fixedRate   = flag.Int("rate", 5000, "messages a second in the case fixed")
 	record      = flag.Bool("record", true, "keep the device record; compare with false for its cost")
 	program     = flag.String("program", "", "the path of a drover to measure, in place of one built from this source")
 	profiles    = flag.String("profiles", "", "directory for profiles of Drover's servers, which slow them a little")
-	out         = flag.String("out", "", "file for the results, as JSON")
-
-	queue    = flag.String("queue", "{managed: {storage: 8Gi}}", "the pipeline's spec.queue, in which RUN becomes a word of its own for each run")
-	secrets  = flag.String("secrets", "", "YAML documents with the Secrets that -queue names")
-	queuePID = flag.Int("queue-pid", 0, "the process of the server that -queue names, so that its CPU counts")
+	out         = flag.String("out", "", "file for the results, as JSON; tables go beside it, as Markdown")
 )
 
 func TestMain(m *testing.M) {
@@ -57,10 +55,14 @@ type contender struct {
 }
 
 var contenders = []contender{
-	{"drover", "Drover", startDrover, "small,window,fixed,backend,large,many,idle,storm,drain"},
-	{"baseline", "Fastest baseline", startBaseline, "small,window,fixed,backend,large,many,idle"},
-	{"like-work", "Like-work baseline", startLikeWork, "small,fixed,large,many"},
-	{"three-servers", "Drover, three queue servers", startThreeServers, "small,fixed,large,many"},
+	{"drover", "Drover", startDrover, allCases},
+	{"three-servers", "Drover, three queue servers", startThreeServers, "small,bursts,fixed,large"},
+	{"baseline", "Fastest baseline", startBaseline, "small,bursts,fixed,backend,large,large-bursts,many,idle"},
+	{"like-work", "Like-work baseline", startLikeWork, "small,bursts,fixed,large"},
+	{"rabbitmq-mqtt", "RabbitMQ's MQTT listener", startRabbitMQPeer, "small,bursts,fixed"},
+	{"on-kafka", "Drover on Kafka", func(b *testing.B) *system { return startOnKafka(b, 1) }, "small,fixed,many"},
+	{"on-kafka-4", "On Kafka, four gates and four workers", func(b *testing.B) *system { return startOnKafka(b, 4) }, "small,fixed,many"},
+	{"on-rabbitmq", "Drover on RabbitMQ", startOnRabbitMQ, "small,fixed,many"},
 }
 
 type benchCase struct {
@@ -71,8 +73,13 @@ type benchCase struct {
 // sittings are the cases that share one start of a system.
 var sittings = [][]benchCase{
 	{
-		{"small", measureSmall}, {"window", measureSlidingWindow}, {"fixed", measureFixedRate}, {"backend", measureWithBackend},
-		{"large", measureLarge}, {"many", measureManyDevices},
+		{"small", measureFlood("", 200, (*device).slide, 16, smallBytes)},
+		{"bursts", measureFlood("Bursts", 200, (*device).burst, 16, smallBytes)},
+		{"fixed", measureFixedRate},
+		{"backend", measureWithBackend},
+		{"large", measureFlood("Large", 200, (*device).slide, 16, largeBytes)},
+		{"large-bursts", measureFlood("LargeBursts", 200, (*device).burst, 16, largeBytes)},
+		{"many", measureFlood("ManyDevices", 5000, (*device).burst, 1, smallBytes)},
 	},
 	{{"idle", measureIdleConnections}},
 	{{"drain", measureDrain}, {"storm", measureStorm}},

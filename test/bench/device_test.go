@@ -132,7 +132,7 @@ func (d *device) appendMessage(size int) {
 	d.wire = append(w, `"}`...)
 }
 
-// send publishes n messages, and waits for all their acknowledgements. It makes one write whatever the server.
+// send publishes n messages, and waits for all their acknowledgements.
 func (d *device) send(n, size int) error {
 	err := d.write(n, size)
 	for ; n > 0 && err == nil; n-- {
@@ -141,12 +141,20 @@ func (d *device) send(n, size int) error {
 	return err
 }
 
+// burst costs the same number of writes against every server.
+func (d *device) burst(ctx context.Context, n, size int) (err error) {
+	for ctx.Err() == nil && err == nil {
+		err = d.send(n, size)
+	}
+	return err
+}
+
 // slide sends a new message for each one acknowledged, until ctx ends. Against a server that acknowledges
 // singly, that takes many more writes and reads, on both ends.
-func (d *device) slide(ctx context.Context, window int) (err error) {
+func (d *device) slide(ctx context.Context, window, size int) (err error) {
 	inFlight := 0
 	for ctx.Err() == nil && err == nil {
-		err = d.write(window-inFlight, smallBytes)
+		err = d.write(window-inFlight, size)
 		for inFlight = window; err == nil && (inFlight == window || d.reader.Buffered() > 0); inFlight-- {
 			err = d.expect(packet.TypePuback)
 		}

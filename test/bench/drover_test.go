@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,10 +21,14 @@ import (
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/internal/dev/process/processtest"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
-const unlimitedRate = "connectsPerSecond: 1000000"
+const (
+	unlimitedRate = "connectsPerSecond: 1000000"
+	managedQueue  = "{managed: {storage: 8Gi}}"
+)
 
 const manifest = `
 apiVersion: iot.drover.dev/v1alpha1
@@ -58,16 +63,13 @@ func startDev(b *testing.B, queue, secrets string) *stack.Stack {
 
 func startDrover(b *testing.B) *system {
 	s := newSystem(b)
-	s.stack, s.lossless = startDev(b, strings.ReplaceAll(*queue, "RUN", fmt.Sprint("bench", time.Now().Unix())), *secrets), true
+	s.stack, s.lossless = startDev(b, managedQueue, ""), true
 	ports := must.Get(s.stack.Dir.Ports())
 	s.addresses = []string{s.stack.Address()}
 	s.backendAddress, s.backendTLS = process.Address(ports.Backend), clientTLS(serverCA(), "backend")
 	s.admins = map[string]string{partGate: process.Address(ports.GateAdmin), partQueue: process.Address(ports.QueueAdmin), partWorker: process.Address(ports.WorkerAdmin)}
 	for _, part := range []string{partGate, partMosquitto, partQueue, partWorker, partPostgres} {
 		s.parts[s.stack.PID(part)] = part
-	}
-	if *queuePID != 0 {
-		s.parts[*queuePID] = partQueue
 	}
 	s.openDatabase(s.stack.Env["DATABASE_URL"])
 	return s
@@ -85,7 +87,29 @@ func (s *system) admit(perSecond int) {
 	})
 }
 
-func startThreeServers(b *testing.B) *system { return startReplicas(b, *queue, "", 3, 1) }
+func startThreeServers(b *testing.B) *system { return startReplicas(b, managedQueue, "", 3, 1) }
+
+func startOnKafka(b *testing.B, pairs int) *system {
+	kafka := queueserver.StartKafka(b)
+	s := startReplicas(b, fmt.Sprintf(`{kafka: {brokers: [%q], topic: bench, partitions: 8}}`, kafka.Plain), "", 1, pairs)
+	s.parts[kafka.PID()] = partQueue
+	s.runFor(*sustain, func(ctx context.Context) error { // so that Java has compiled what is measured
+		fleet := s.connectFleet(200)
+		defer fleet.disconnect()
+		return fleet.flood((*device).slide, 16, smallBytes)(ctx)
+	})
+	s.settle()
+	s.emptyTable()
+	return s
+}
+
+func startOnRabbitMQ(b *testing.B) *system {
+	rabbit := queueserver.StartRabbitMQ(b, queueserver.RabbitMQOptions{Prefix: queueserver.Installed(b, "RABBITMQ_PREFIX"), AllProcessors: true})
+	s := startReplicas(b, fmt.Sprintf(`{rabbitmq: {url: %q, queue: bench, secretRef: {name: user}}}`, rabbit.Plain),
+		fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: user}, stringData: {username: drover, password: %s}}", queueserver.Password), 1, 1)
+	s.parts[rabbit.PID()] = partQueue
+	return s
+}
 
 // startReplicas runs more of each role than drover dev does, from the files that it has written.
 // Each of the pairs is a gate, with its Mosquitto, and a worker.

@@ -62,15 +62,12 @@ func (f fleet) disconnect() {
 // load sends until its context ends, and returns once all that it sent is acknowledged.
 type load func(context.Context) error
 
-// flood sends as fast as the acknowledgements come.
-func (f fleet) flood(inFlight, size int) load {
+// pattern is how a device keeps up to inFlight messages on their way, until ctx ends.
+type pattern func(d *device, ctx context.Context, inFlight, size int) error
+
+func (f fleet) flood(how pattern, inFlight, size int) load {
 	return func(ctx context.Context) error {
-		return f.each(len(f), func(i int) (err error) {
-			for ctx.Err() == nil && err == nil {
-				err = f[i].send(inFlight, size)
-			}
-			return err
-		})
+		return f.each(len(f), func(i int) error { return how(f[i], ctx, inFlight, size) })
 	}
 }
 

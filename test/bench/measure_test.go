@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	warmUp = 1500 * time.Millisecond
+	warmUp = time.Second
 	// rest is how long connections are idle before their memory is read.
 	rest = 6 * time.Second
 )
@@ -76,22 +76,13 @@ func (f figures) addMemory(name string, bytes usage) {
 	f.addParts(name, mib)
 }
 
-func measureFlood(s *system, f figures, suffix string, devices, inFlight, size int) {
-	fleet := s.connectFleet(scaled(devices))
-	defer fleet.disconnect()
-	measureLoad(s, f, suffix, fleet.flood(inFlight, size), nil)
-}
-
-func measureSmall(s *system, f figures)       { measureFlood(s, f, "", 200, 16, smallBytes) }
-func measureLarge(s *system, f figures)       { measureFlood(s, f, "Large", 200, 16, largeBytes) }
-func measureManyDevices(s *system, f figures) { measureFlood(s, f, "ManyDevices", 5000, 1, smallBytes) }
-
-func measureSlidingWindow(s *system, f figures) {
-	fleet := s.connectFleet(scaled(200))
-	defer fleet.disconnect()
-	measureLoad(s, f, "SlidingWindow", func(ctx context.Context) error {
-		return fleet.each(len(fleet), func(i int) error { return fleet[i].slide(ctx, 16) })
-	}, nil)
+// measureFlood has devices send as fast as they are acknowledged.
+func measureFlood(suffix string, devices int, how pattern, inFlight, size int) func(*system, figures) {
+	return func(s *system, f figures) {
+		fleet := s.connectFleet(scaled(devices))
+		defer fleet.disconnect()
+		measureLoad(s, f, suffix, fleet.flood(how, inFlight, size), nil)
+	}
 }
 
 func measureFixedRate(s *system, f figures) {
@@ -112,7 +103,7 @@ func measureWithBackend(s *system, f figures) {
 	go func() { ended <- backend.receive(&delivered) }()
 	devices := s.connectFleet(scaled(200))
 	defer devices.disconnect()
-	measureLoad(s, f, "WithBackend", devices.flood(16, smallBytes), map[string]*atomic.Int64{"deliveredPerSecond": &delivered})
+	measureLoad(s, f, "WithBackend", devices.flood((*device).slide, 16, smallBytes), map[string]*atomic.Int64{"deliveredPerSecond": &delivered})
 	if len(ended) > 0 {
 		s.b.Fatalf("the backend: %v", <-ended)
 	}
@@ -146,10 +137,10 @@ func measureStorm(s *system, f figures) {
 	defer fleet.disconnect()
 	s.admit(admissionRate)
 	var calm, stormy latency
-	s.runFor(warmUp+*sustain, fleet.pace(messagesPerSecond, warmUp, &calm))
+	s.runFor(2*warmUp+*sustain, fleet.pace(messagesPerSecond, 2*warmUp, &calm))
 
 	stop := startStorm(s, 20*admissionRate)
-	time.Sleep(2 * warmUp)
+	time.Sleep(3 * warmUp)
 	profiled := s.profile(*sustain)
 	cpu, start := s.cpu(), time.Now()
 	s.runFor(*sustain, fleet.pace(messagesPerSecond, 0, &stormy))

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/internal/dev/process/processtest"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 )
 
 const telemetryFilter = "devices/+/telemetry/#"
@@ -89,20 +90,60 @@ func startMosquittoAndTelegraf(b *testing.B, table, mosquittoOptions, telegrafOp
 	must.NoError(b, pki.WriteDeviceFiles(s.dir, serverPair(), deviceCA().Cert))
 	config := s.writeFile("mosquitto.conf", mosquittoConfig, process.Host, ports[0], ports[1], mosquittoOptions)
 	s.run(partMosquitto, slices.Concat(settings.MosquittoCommand, []string{"mosquitto", config})...)
-	processtest.Eventually(b, func() error {
-		conn, err := net.Dial("tcp", process.Address(ports[0]))
+	s.awaitListener(process.Address(ports[0]))
+	s.startTelegraf("mqtt_consumer", fmt.Sprintf("servers = [\"tcp://%s\"]\ntopics = [%q]\n%s", process.Address(ports[0]), telemetryFilter, telegrafOptions))
+	return s
+}
+
+func (s *system) awaitListener(address string) {
+	processtest.Eventually(s.b, func() error {
+		conn, err := net.Dial("tcp", address)
 		if err != nil {
 			return err
 		}
 		return conn.Close()
 	})
-	s.startTelegraf("mqtt_consumer", fmt.Sprintf("servers = [\"tcp://%s\"]\ntopics = [%q]\n%s", process.Address(ports[0]), telemetryFilter, telegrafOptions))
+}
+
+const rabbitMQTTConfig = `
+mqtt.listeners.tcp = none
+mqtt.listeners.ssl.1 = %s
+mqtt.vhost = fleet
+mqtt.allow_anonymous = true
+anonymous_login_user = drover
+anonymous_login_pass = %s
+`
+
+const amqpConsumerConfig = `brokers = [%q]
+username = "drover"
+password = %q
+exchange = "amq.topic"
+exchange_passive = true
+queue = "telegraf"
+queue_arguments = {"x-queue-type" = "quorum"}
+binding_key = "devices.*.telemetry.#"
+prefetch_count = 10000`
+
+// startRabbitMQPeer acknowledges after a durable write, as Drover does: that to a quorum queue with one member.
+func startRabbitMQPeer(b *testing.B) *system {
+	s := newSystem(b)
+	s.startPostgres()
+	s.exec(cheapestTable)
+	s.addresses = []string{s.freeAddress()}
+	rabbit := queueserver.StartRabbitMQ(b, queueserver.RabbitMQOptions{
+		Prefix: queueserver.Installed(b, "RABBITMQ_PREFIX"), AllProcessors: true,
+		Certificates: queueserver.Certificates{Roots: string(deviceCA().Cert), Server: serverPair()},
+		Plugins:      []string{"rabbitmq_mqtt"}, Config: fmt.Sprintf(rabbitMQTTConfig, s.addresses[0], queueserver.Password),
+	})
+	s.parts[rabbit.PID()] = "rabbitmq"
+	s.startTelegraf("amqp_consumer", fmt.Sprintf(amqpConsumerConfig, rabbit.Plain, queueserver.Password))
 	return s
 }
 
 // startTelegraf returns once a device's message becomes a row.
 func (s *system) startTelegraf(input, options string) {
 	s.run("telegraf", "telegraf", "--config", s.writeFile("telegraf.conf", telegrafConfig, s.databaseURL, input, options))
+	s.awaitListener(s.addresses[0])
 	probe := s.connectFleet(1)
 	defer probe.disconnect()
 	processtest.Eventually(s.b, func() error {

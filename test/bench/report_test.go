@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"text/tabwriter"
 
@@ -49,6 +50,11 @@ var targets = []struct {
 	{key: "cpuPerRowWithPostgres", bound: "at most 0.45"},
 	{key: "cpuPerConnect", bound: "at most 0.51"},
 	{key: "memoryPerConnection", bound: "at most 1.1"},
+	{key: "rowsPerSecondBursts"},
+	{key: "rowsPerSecondLargeBursts"},
+	{key: "cpuPerRowWithPostgresBursts"},
+	{key: "cpuPerRowWithPostgresFixedRate"},
+	{key: "cpuPerConnectAllParts"},
 	{key: "stormP99OverCalm", bound: "at most 3", own: true},
 	{key: "drainOverPostgresAlone", bound: "at least 0.85", own: true},
 }
@@ -77,6 +83,7 @@ func report(b *testing.B, all map[string]figures) {
 	must.NoError(b, r.print())
 	if *out != "" {
 		must.NoError(b, os.WriteFile(*out, must.Get(json.MarshalIndent(document, "", "  ")), 0o644))
+		must.NoError(b, os.WriteFile(strings.TrimSuffix(*out, ".json")+".md", []byte(r.markdown()), 0o644))
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/settings"
 	"github.com/drover-iot/drover/internal/dev/process/processtest"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -49,7 +50,7 @@ func open(t testing.TB, side queue.Side, q settings.Queue, auth files) client {
 
 func openFor(t testing.TB, side queue.Side, q settings.Queue, auth files, maxPacketBytes int) client {
 	dir := t.TempDir()
-	writeFiles(t, filepath.Join(dir, settings.ExternalQueueDir), auth)
+	queueserver.WriteFiles(t, filepath.Join(dir, settings.ExternalQueueDir), auth)
 	return openDir(t, side, q, dir, maxPacketBytes)
 }
 

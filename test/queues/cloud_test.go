@@ -21,6 +21,7 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/queue/connect"
 	"github.com/drover-iot/drover/internal/dataplane/settings"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -50,7 +51,7 @@ func withIDProperty(name, manifest string) string {
 func amqpString(text string) string { return string([]byte{0xa1, byte(len(text))}) + text }
 
 func (k *kafkaServer) testAzureSource(t *testing.T) {
-	openSource(t, settings.AzureIoTHub, kafkaTopic("no-hub", k.plain), nil).reports("the event hub no-hub does not exist")
+	openSource(t, settings.AzureIoTHub, kafkaTopic("no-hub", k.Plain), nil).reports("the event hub no-hub does not exist")
 
 	k.createTopic("hub", 2, nil)
 	put := func() {
@@ -68,8 +69,8 @@ func (k *kafkaServer) testAzureSource(t *testing.T) {
 	must.NoError(t, k.producer.ProduceSync(t.Context(), twin(), twin()).FirstErr())
 	s := stack.Start(t, withIDProperty("message-id", manifest(
 		fmt.Sprintf(`source: {azureIoTHub: {}}, queue: {kafka: {brokers: [%q], topic: hub, consumerGroup: hub, tls: {caSecretRef: {name: hub}}, `+
-			`sasl: {mechanism: PLAIN, username: drover, secretRef: {name: hub}}}}`, k.sasl),
-		map[string]files{"hub": {"ca.crt": k.roots, "password": password}})))
+			`sasl: {mechanism: PLAIN, username: drover, secretRef: {name: hub}}}}`, k.SASL),
+		map[string]files{"hub": {"ca.crt": k.Roots, "password": password}})))
 	rows := []string{
 		`pump m-1 devices/pump/telemetry 0 {"litres": 1}`,
 		`pump m-1 devices/pump/messages/events 1 {"litres": 1}`,
@@ -82,7 +83,7 @@ func (k *kafkaServer) testAzureSource(t *testing.T) {
 
 	put() // the route tries again, and then a device does
 	must.NoError(t, k.producer.ProduceSync(t.Context(), hubRecord("pump", 900, `{"litres": 1}`, "message-id", "m-1")).FirstErr())
-	group := openSource(t, settings.AzureIoTHub, kafkaTopic("hub", k.plain), nil)
+	group := openSource(t, settings.AzureIoTHub, kafkaTopic("hub", k.Plain), nil)
 	group.awaitEmpty()
 	awaitCloudRows(t, s, rows)
 	s.AwaitCount(2, `SELECT count(*) FROM messages_unreadable`)
@@ -109,8 +110,8 @@ func (k *kafkaServer) testAzureUpgrade(t *testing.T) {
 	door := func(ms int64, state string) *kgo.Record { return hubRecord("door", ms, state, "message-id", "door-1") }
 	inGroup := func(group string) string {
 		return manifest(fmt.Sprintf(`source: {azureIoTHub: {}}, queue: {kafka: {brokers: [%q], topic: old-hub, consumerGroup: %s, tls: {caSecretRef: {name: hub}}, `+
-			`sasl: {mechanism: PLAIN, username: drover, secretRef: {name: hub}}}}`, k.sasl, group),
-			map[string]files{"hub": {"ca.crt": k.roots, "password": password}})
+			`sasl: {mechanism: PLAIN, username: drover, secretRef: {name: hub}}}}`, k.SASL, group),
+			map[string]files{"hub": {"ca.crt": k.Roots, "password": password}})
 	}
 	put(hubRecord("pump", 0, "1"), door(1, `"open"`), door(2, `"shut"`), hubRecord("pump", 3, `{"seq": 7}`, "message-id", "m-1"))
 	rows := []string{
@@ -120,7 +121,7 @@ func (k *kafkaServer) testAzureUpgrade(t *testing.T) {
 		`pump m-1 devices/pump/messages/events 3 {"seq": 7}`,
 	}
 	s := stack.New(t, inGroup("before"))
-	s.Program = filepath.Join(installed(t, "RELEASED_BIN"), "drover")
+	s.Program = filepath.Join(queueserver.Installed(t, "RELEASED_BIN"), "drover")
 	s.Restart()
 	awaitCloudRows(t, s, rows)
 	s.Stop()
@@ -129,7 +130,7 @@ func (k *kafkaServer) testAzureUpgrade(t *testing.T) {
 	must.NoError(t, os.WriteFile(s.Manifest, []byte(inGroup("old-hub")), 0o600))
 	s.Program = stack.Program
 	s.Restart()
-	openSource(t, settings.AzureIoTHub, kafkaTopic("old-hub", k.plain), nil).awaitEmpty()
+	openSource(t, settings.AzureIoTHub, kafkaTopic("old-hub", k.Plain), nil).awaitEmpty()
 	awaitCloudRows(t, s, append(rows,
 		`door door-1 devices/door/messages/events 4 "open"`,
 		`door door-1 devices/door/messages/events 5 "shut"`,
@@ -191,7 +192,7 @@ func (s *sqsServer) testAWSSource(t *testing.T) {
 // openSource is for Inspect, which joins no group.
 func openSource(t *testing.T, cloud string, q settings.Queue, auth files) client {
 	dir := t.TempDir()
-	writeFiles(t, filepath.Join(dir, settings.ExternalQueueDir), auth)
+	queueserver.WriteFiles(t, filepath.Join(dir, settings.ExternalQueueDir), auth)
 	secrets, err := connect.ReadSecrets(dir)
 	must.NoError(t, err)
 	opened, err := connect.Open(queue.Consuming, func() connect.Config {

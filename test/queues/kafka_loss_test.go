@@ -49,13 +49,13 @@ type lossTest struct {
 }
 
 func (k *kafkaServer) newLossTest(t *testing.T, topic string) lossTest {
-	l := lossTest{k, t, topic, open(t, queue.Producing, kafkaTopic(topic, k.plain), nil)}
+	l := lossTest{k, t, topic, open(t, queue.Producing, kafkaTopic(topic, k.Plain), nil)}
 	l.gate.inspect()
 	return l
 }
 
 func (l lossTest) worker() client {
-	return open(l.t, queue.Consuming, kafkaTopic(l.topic, l.plain), nil)
+	return open(l.t, queue.Consuming, kafkaTopic(l.topic, l.Plain), nil)
 }
 
 // deleteBefore moves the log's start, as retention does.
@@ -191,7 +191,7 @@ func testExpiredOffsets(t *testing.T, l lossTest) {
 func testEventHubRetention(t *testing.T, l lossTest) {
 	l.gate.store(newMessages(50)...)
 	l.deleteBefore(50)
-	worker := openSource(t, settings.AzureIoTHub, kafkaTopic(l.topic, l.plain), nil)
+	worker := openSource(t, settings.AzureIoTHub, kafkaTopic(l.topic, l.Plain), nil)
 	worker.inspect()
 	l.gate.store(newMessages(300)...)
 	l.deleteBefore(350)
@@ -199,7 +199,7 @@ func testEventHubRetention(t *testing.T, l lossTest) {
 }
 
 func testTransactionMarkers(t *testing.T, l lossTest) {
-	other, err := kgo.NewClient(kgo.SeedBrokers(l.plain), kgo.TransactionalID(l.topic))
+	other, err := kgo.NewClient(kgo.SeedBrokers(l.Plain), kgo.TransactionalID(l.topic))
 	must.NoError(t, err)
 	defer other.Close()
 	must.NoError(t, other.BeginTransaction())
@@ -269,7 +269,7 @@ func (k *kafkaServer) testTruncation(t *testing.T) {
 	logs := []*log{{lossTest: k.newLossTest(t, "cut-behind"), kept: 0}, {lossTest: k.newLossTest(t, "cut-ahead"), kept: 5}}
 	received := map[*log]int{}
 	for _, l := range logs {
-		l.file = filepath.Join(k.dir, "data", l.topic+"-0", "00000000000000000000.log")
+		l.file = filepath.Join(k.Dir, "data", l.topic+"-0", "00000000000000000000.log")
 		for i := range batches {
 			messages := make([]queue.Message, perBatch)
 			for j := range messages {
@@ -288,11 +288,11 @@ func (k *kafkaServer) testTruncation(t *testing.T) {
 		}
 		l.consumer.inspect()
 	}
-	k.signal(syscall.SIGSTOP)
+	k.Signal(syscall.SIGSTOP)
 	for _, l := range logs {
 		must.NoError(t, os.Truncate(l.file, l.size))
 	}
-	k.kill()
+	k.Kill()
 	for _, l := range logs {
 		more, losses := l.consumer.workUntilLoss()
 		wantLoss(t, losses, health.LossQueueDamaged, batches*perBatch-max(received[l]+more, (l.kept+1)*perBatch))

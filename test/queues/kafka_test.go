@@ -19,6 +19,7 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/settings"
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -48,7 +49,7 @@ func kafkaTopic(name string, brokers ...string) settings.Queue {
 }
 
 func (k *kafkaServer) login(topic, mechanism, user string) settings.Queue {
-	q := kafkaTopic(topic, k.sasl)
+	q := kafkaTopic(topic, k.SASL)
 	q.Kafka.TLS, q.Kafka.Mechanism, q.Kafka.Username = true, mechanism, user
 	return q
 }
@@ -56,19 +57,19 @@ func (k *kafkaServer) login(topic, mechanism, user string) settings.Queue {
 func (k *kafkaServer) testLogins(t *testing.T) {
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		q := k.login("logins", mechanism, "drover")
-		open(t, queue.Producing, q, files{"ca.crt": k.roots, "password": password + "\n"}).store(newMessage("a", 1))
-		open(t, queue.Producing, q, files{"ca.crt": k.roots, "password": password + "?"}).reports("refuses the username or password")
+		open(t, queue.Producing, q, files{"ca.crt": k.Roots, "password": password + "\n"}).store(newMessage("a", 1))
+		open(t, queue.Producing, q, files{"ca.crt": k.Roots, "password": password + "?"}).reports("refuses the username or password")
 	}
-	mutual := kafkaTopic("logins", k.mutual)
+	mutual := kafkaTopic("logins", k.Mutual)
 	mutual.Kafka.TLS = true
-	open(t, queue.Producing, mutual, files{"ca.crt": k.roots, "user.crt": string(k.client.Cert), "user.key": string(k.client.Key)}).store(newMessage("a", 1))
-	open(t, queue.Producing, mutual, files{"ca.crt": newCertificates(t).roots}).reports("unknown authority")
+	open(t, queue.Producing, mutual, files{"ca.crt": k.Roots, "user.crt": string(k.Client.Cert), "user.key": string(k.Client.Key)}).store(newMessage("a", 1))
+	open(t, queue.Producing, mutual, files{"ca.crt": queueserver.NewCertificates(t).Roots}).reports("unknown authority")
 	open(t, queue.Producing, mutual, files{"ca.crt": "nonsense"}).reports("no PEM certificate")
-	open(t, queue.Producing, kafkaTopic("logins", process.Address(freePorts(t, 1)[0])), nil).reports("connection refused")
+	open(t, queue.Producing, kafkaTopic("logins", process.Address(queueserver.FreePorts(t, 1)[0])), nil).reports("connection refused")
 }
 
 func (k *kafkaServer) testLimitedUser(t *testing.T) {
-	q, auth := k.login("limited", "PLAIN", "limited"), files{"ca.crt": k.roots, "password": password}
+	q, auth := k.login("limited", "PLAIN", "limited"), files{"ca.crt": k.Roots, "password": password}
 	producer := open(t, queue.Producing, q, auth)
 	producer.reports("TOPIC_AUTHORIZATION_FAILED")
 	k.addRule(kadm.NewACLs().Allow("User:limited").Topics("limited").Operations(kadm.OpRead, kadm.OpWrite))
@@ -81,19 +82,19 @@ func (k *kafkaServer) testLimitedUser(t *testing.T) {
 
 func (k *kafkaServer) testWeakTopic(t *testing.T) {
 	k.createTopic("weak", 1, map[string]*string{"max.message.bytes": new("10000"), "retention.ms": new("3600000"), "cleanup.policy": new("compact")})
-	producer := open(t, queue.Producing, kafkaTopic("weak", k.plain), nil)
+	producer := open(t, queue.Producing, kafkaTopic("weak", k.Plain), nil)
 	producer.hasRisks(health.RiskRecordLimit, health.RiskDropsMessages, health.RiskShortRetention, health.RiskOneReplica)
 	producer.refusesAlone(newMessage("a", 20_000))
 	// Each of these fits, and their batch does not.
 	must.NoError(t, producer.Store(t.Context(), []queue.Message{newMessage("a", 6000), newMessage("a", 6000), newMessage("a", 6000)}))
 
-	large := openFor(t, queue.Producing, kafkaTopic("large", k.plain), nil, 4<<20)
+	large := openFor(t, queue.Producing, kafkaTopic("large", k.Plain), nil, 4<<20)
 	large.hasRisks(health.RiskOneReplica) // and not the server's retention of two hours
 	large.store(newMessage("a", 4<<20))
 }
 
 func (k *kafkaServer) testReplicationFactor(t *testing.T) {
-	q := kafkaTopic("replicas", k.plain)
+	q := kafkaTopic("replicas", k.Plain)
 	q.Kafka.ReplicationFactor = 3
 	producer := open(t, queue.Producing, q, nil)
 	producer.reports("cannot be created with 3 replicas")
@@ -105,8 +106,8 @@ func (k *kafkaServer) testRecordForm(t *testing.T) {
 	m := queue.Message{
 		Stamp: queue.Stamp{15: 0xab}, ReceivedAt: time.Now().Truncate(time.Second), DeviceID: "pump-1", MessageID: "7", Topic: "a/b", Payload: []byte{0, 1},
 	}
-	open(t, queue.Producing, kafkaTopic("form", k.plain), nil).store(m)
-	reader, err := kgo.NewClient(kgo.SeedBrokers(k.plain), kgo.ConsumeTopics("form"))
+	open(t, queue.Producing, kafkaTopic("form", k.Plain), nil).store(m)
+	reader, err := kgo.NewClient(kgo.SeedBrokers(k.Plain), kgo.ConsumeTopics("form"))
 	must.NoError(t, err)
 	defer reader.Close()
 	r := reader.PollRecords(t.Context(), 1).Records()[0]
@@ -125,7 +126,7 @@ func (k *kafkaServer) testRecordForm(t *testing.T) {
 
 // A worker that commits a later delivery, and dies with an earlier one, must free neither.
 func (k *kafkaServer) testCommitOrder(t *testing.T) {
-	q := kafkaTopic("order", k.plain)
+	q := kafkaTopic("order", k.Plain)
 	producer, consumer := open(t, queue.Producing, q, nil), open(t, queue.Consuming, q, nil)
 	first := newMessage("a", 1)
 	producer.store(first)
@@ -139,7 +140,7 @@ func (k *kafkaServer) testCommitOrder(t *testing.T) {
 }
 
 func (k *kafkaServer) testDeletedTopic(t *testing.T) {
-	q := kafkaTopic("deleted", k.plain)
+	q := kafkaTopic("deleted", k.Plain)
 	producer, consumer := open(t, queue.Producing, q, nil), open(t, queue.Consuming, q, nil)
 	producer.store(newMessage("a", 1))
 	must.NoError(t, consumer.receive().Commit(t.Context()))
@@ -180,13 +181,13 @@ func TestKafkaCluster(t *testing.T) {
 		t.Skip("three Kafka servers need a full run")
 	}
 	var a []string
-	for _, port := range freePorts(t, 6) {
+	for _, port := range queueserver.FreePorts(t, 6) {
 		a = append(a, process.Address(port))
 	}
-	var nodes []daemon
+	var nodes []queueserver.Daemon
 	for i := range 3 {
 		dir := t.TempDir()
-		nodes = append(nodes, startKafkaNode(t, dir, fmt.Sprintf(kafkaNodeConfig, i, a[0], a[1], a[2], a[i], a[3+i], dir)))
+		nodes = append(nodes, queueserver.StartKafkaNode(t, dir, fmt.Sprintf(kafkaNodeConfig, i, a[0], a[1], a[2], a[i], a[3+i], dir)))
 	}
 	_, admin := newKafkaAdmin(t, a[3:]...)
 	awaitInSync := func() {
@@ -205,11 +206,11 @@ func TestKafkaCluster(t *testing.T) {
 	}
 	awaitInSync()
 	t.Run("each server dies", func(t *testing.T) { killEachServer(t, nodes, a[3:], awaitInSync) })
-	nodes[2].stop()
+	nodes[2].Stop()
 	t.Run("a topic is created while one is down", func(t *testing.T) { createWhileOneIsDown(t, a[3:5]) })
 }
 
-func killEachServer(t *testing.T, nodes []daemon, brokers []string, awaitInSync func()) {
+func killEachServer(t *testing.T, nodes []queueserver.Daemon, brokers []string, awaitInSync func()) {
 	s := stack.Start(t, manifest(fmt.Sprintf(`queue: {kafka: {brokers: [%q, %q, %q], topic: spread, partitions: 6}}`, brokers[0], brokers[1], brokers[2]), nil))
 	open(t, queue.Producing, kafkaTopic("spread", brokers...), nil).hasRisks()
 	traffic := steadyTraffic
@@ -218,7 +219,7 @@ func killEachServer(t *testing.T, nodes []daemon, brokers []string, awaitInSync 
 	l := s.StartLoad(traffic)
 	for _, node := range nodes {
 		l.AwaitFlow()
-		node.kill()
+		node.Kill()
 		l.AwaitFlow()
 		awaitInSync()
 	}

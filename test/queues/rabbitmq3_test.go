@@ -12,12 +12,13 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/queue"
 	"github.com/drover-iot/drover/internal/dataplane/queue/record"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 )
 
 // TestRabbitMQ3 is about versions before 4.0, where x-delivery-limit=-1 allows no redelivery.
 func TestRabbitMQ3(t *testing.T) {
 	t.Parallel()
-	r := startRabbitFrom(t, installed(t, "RABBITMQ3_PREFIX"))
+	r := startRabbitFrom(t, queueserver.Installed(t, "RABBITMQ3_PREFIX"))
 	t.Run("the server drops", r.testServerDrops)
 	t.Run("existing queues", r.testExistingQueuesBefore4)
 	t.Run("stopped worker", r.testStoppedWorker)
@@ -38,7 +39,7 @@ func (r *rabbitServer) declareDropping(name string) {
 
 // fill publishes as a gate that does not refuse the queue.
 func (r *rabbitServer) fill(t *testing.T, name string, count int) {
-	must.NoError(t, r.try(func(channel *amqp.Channel) error {
+	must.NoError(t, r.Try(func(channel *amqp.Channel) error {
 		for _, m := range newMessages(count) {
 			headers := amqp.Table{}
 			for _, h := range record.Headers(&m) {
@@ -55,7 +56,7 @@ func (r *rabbitServer) fill(t *testing.T, name string, count int) {
 func (r *rabbitServer) testServerDrops(t *testing.T) {
 	r.declareDropping("drops")
 	r.fill(t, "drops", 2)
-	must.NoError(t, r.try(func(channel *amqp.Channel) error {
+	must.NoError(t, r.Try(func(channel *amqp.Channel) error {
 		first, _, err := channel.Get("drops", false)
 		must.NoError(t, err)
 		must.NoError(t, first.Reject(true))
@@ -87,7 +88,7 @@ func (r *rabbitServer) testDroppingQueue(t *testing.T) {
 	if producer.Store(t.Context(), newMessages(1)) == nil {
 		t.Error("a gate stored a message")
 	}
-	worker := func() client { return open(t, queue.Consuming, rabbitQueue(r.plain, name), rabbitLogin) }
+	worker := func() client { return open(t, queue.Consuming, rabbitQueue(r.Plain, name), rabbitLogin) }
 	allWait := func(q amqp.Queue) bool { return q.Messages == messages }
 
 	stopped := worker()
@@ -118,7 +119,7 @@ func (r *rabbitServer) testUnreadableArguments(t *testing.T) {
 	const name, messages = "unreadable", 50
 	r.declareDropping(name)
 	r.fill(t, name, messages)
-	stopped := open(t, queue.Consuming, rabbitQueue(r.plain, name), files{"username": "limited", "password": password})
+	stopped := open(t, queue.Consuming, rabbitQueue(r.Plain, name), files{"username": "limited", "password": password})
 	stopped.hasRisks(health.RiskUnverified)
 	stopped.receive()
 	stopped.Close()

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/settings"
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -40,17 +41,17 @@ func rabbitQueue(url, name string) settings.Queue {
 }
 
 func (r *rabbitServer) producer(t *testing.T, name string) client {
-	return open(t, queue.Producing, rabbitQueue(r.plain, name), rabbitLogin)
+	return open(t, queue.Producing, rabbitQueue(r.Plain, name), rabbitLogin)
 }
 
 func (r *rabbitServer) testLogins(t *testing.T) {
-	secure := rabbitQueue(r.secure, "logins")
-	open(t, queue.Producing, secure, files{"ca.crt": r.roots, "tls.crt": string(r.client.Cert), "tls.key": string(r.client.Key)}).store(newMessage("a", 1))
+	secure := rabbitQueue(r.Secure, "logins")
+	open(t, queue.Producing, secure, files{"ca.crt": r.Roots, "tls.crt": string(r.Client.Cert), "tls.key": string(r.Client.Key)}).store(newMessage("a", 1))
 	open(t, queue.Producing, secure, rabbitLogin).reports("unknown authority")
-	open(t, queue.Producing, rabbitQueue(r.plain, "logins"), files{"username": "drover", "password": password + "?"}).reports("refuses the credentials")
-	open(t, queue.Producing, rabbitQueue("amqp://"+process.Address(freePorts(t, 1)[0]), "logins"), rabbitLogin).reports("connection refused")
+	open(t, queue.Producing, rabbitQueue(r.Plain, "logins"), files{"username": "drover", "password": password + "?"}).reports("refuses the credentials")
+	open(t, queue.Producing, rabbitQueue("amqp://"+process.Address(queueserver.FreePorts(t, 1)[0]), "logins"), rabbitLogin).reports("connection refused")
 
-	limited := open(t, queue.Producing, rabbitQueue(r.plain, "limited"), files{"username": "limited", "password": password})
+	limited := open(t, queue.Producing, rabbitQueue(r.Plain, "limited"), files{"username": "limited", "password": password})
 	limited.reports("create the durable RabbitMQ queue limited")
 	r.declare("limited", amqp.Table{"x-queue-type": "quorum"})
 	limited.hasRisks(health.RiskUnverified)
@@ -76,7 +77,7 @@ func (r *rabbitServer) testExistingQueues(t *testing.T) {
 }
 
 func (r *rabbitServer) testRecordLimits(t *testing.T) {
-	producer := openFor(t, queue.Producing, rabbitQueue(r.plain, "limits"), rabbitLogin, 2<<20)
+	producer := openFor(t, queue.Producing, rabbitQueue(r.Plain, "limits"), rabbitLogin, 2<<20)
 	producer.hasRisks(health.RiskRecordLimit)
 	producer.store(newMessage("a", 1<<20))
 	producer.refusesAlone(newMessage("a", 1<<20+1))
@@ -97,7 +98,7 @@ func (r *rabbitServer) testFullQueue(t *testing.T) {
 		stored++
 		return errors.New("the queue takes more")
 	})
-	for consumer := open(t, queue.Consuming, rabbitQueue(r.plain, "short"), rabbitLogin); stored > 0; {
+	for consumer := open(t, queue.Consuming, rabbitQueue(r.Plain, "short"), rabbitLogin); stored > 0; {
 		d := consumer.receive()
 		stored -= len(d.Messages())
 		must.NoError(t, d.Commit(t.Context()))
@@ -147,7 +148,7 @@ func (r *rabbitServer) startPipeline(t *testing.T, name string) conformance {
 // On a queue that Drover declares, what a worker holds when it ends is delivered again.
 func (r *rabbitServer) testStoppedWorker(t *testing.T) {
 	const messages = 500
-	q := rabbitQueue(r.plain, "stopped")
+	q := rabbitQueue(r.Plain, "stopped")
 	r.producer(t, "stopped").store(newMessages(messages)...)
 	// RabbitMQ 4 would by default drop them at the 21st redelivery.
 	for range 22 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover-iot/drover/internal/dataplane/settings"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -65,7 +66,7 @@ func (s *sqsServer) testAWSRoutes(t *testing.T) {
 func testReleasedWorkerIgnoresProperties(t *testing.T, b backend) {
 	spec, secrets := b.pipeline("overlap")
 	s := stack.New(t, manifest("queue: "+spec, secrets))
-	s.Program = filepath.Join(installed(t, "RELEASED_BIN"), "drover")
+	s.Program = filepath.Join(queueserver.Installed(t, "RELEASED_BIN"), "drover")
 	s.Restart()
 	m := newMessage("new-gate", 10)
 	m.Properties = `{"contentType":"text/plain","user":[["site","Köln"]]}`

@@ -21,6 +21,7 @@ import (
 
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 	"github.com/drover-iot/drover/test/stack"
 )
 
@@ -43,9 +44,9 @@ const (
 )
 
 func startSQS(t testing.TB) *sqsServer {
-	port := freePorts(t, 1)[0]
+	port := queueserver.FreePorts(t, 1)[0]
 	s := &sqsServer{t: t, moto: "http://" + process.Address(port)}
-	startProcess(t, []string{"AWS_EC2_METADATA_DISABLED=true"}, installed(t, "MOTO_SERVER"), "-H", process.Host, "-p", strconv.Itoa(port))
+	queueserver.Start(t, []string{"AWS_EC2_METADATA_DISABLED=true"}, queueserver.Installed(t, "MOTO_SERVER"), "-H", process.Host, "-p", strconv.Itoa(port))
 	proxy := httptest.NewServer(s)
 	t.Cleanup(proxy.Close)
 	s.endpoint = proxy.URL

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-iot/drover/internal/dev/process"
 	"github.com/drover-iot/drover/internal/pause"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/queueserver"
 )
 
 func TestSQS(t *testing.T) {
@@ -50,7 +51,7 @@ func (s *sqsServer) testLogins(t *testing.T) {
 	s.open(t, queue.Producing, "new").hasRisks()
 	open(t, queue.Producing, sqsQueue(s.endpoint, "new"), sqsLogin(password+"?")).reports("refuses the credentials")
 	open(t, queue.Producing, sqsQueue(s.endpoint, "missing"), sqsLogin(sqsLimitedKey)).reports("create the standard SQS queue missing")
-	open(t, queue.Producing, sqsQueue("http://"+process.Address(freePorts(t, 1)[0]), "new"), sqsLogin(sqsKey)).reports("connection refused")
+	open(t, queue.Producing, sqsQueue("http://"+process.Address(queueserver.FreePorts(t, 1)[0]), "new"), sqsLogin(sqsKey)).reports("connection refused")
 }
 
 func (s *sqsServer) testWeakQueue(t *testing.T) {
