@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,9 @@ const (
 	// maxLookups bounds a gate's requests to the command store, as when a whole fleet subscribes.
 	maxLookups    = 16
 	exchangeRetry = 250 * time.Millisecond
+	// After a break in the watch, catchUpSessions sessions catch up in each catchUpStep.
+	catchUpSessions = 50
+	catchUpStep     = 100 * time.Millisecond
 )
 
 var errExchangeStarting = errors.New("the command store has not been reached yet")
@@ -27,6 +31,8 @@ type exchangeClient struct {
 	*exchange.Exchange
 	lookups *semaphore.Weighted
 	problem atomic.Pointer[error]
+	// store counts the stores that the watch has met. A session's cursors and registration hold for one.
+	store atomic.Uint32
 
 	mu       sync.Mutex
 	backends map[*backend]bool
@@ -55,7 +61,7 @@ func (g *Gate) startExchange(ctx context.Context) {
 	go e.watch(ctx, g.devices)
 }
 
-// watch wakes a device's command senders when a command arrives for it, and all of them whenever a notice may have been missed.
+// watch wakes a device's command senders when a command arrives for it. After a break it goes on where it was.
 func (e *exchangeClient) watch(ctx context.Context, connected *devices) {
 	wake := func(device string) {
 		for _, s := range connected.of(device) {
@@ -65,16 +71,18 @@ func (e *exchangeClient) watch(ctx context.Context, connected *devices) {
 			s.wakeCommands()
 		}
 	}
-	for known := (time.Time{}); ; {
+	for at := new(exchange.Position); ; {
 		started := false
-		err := e.Watch(ctx, func(created time.Time) {
-			replaced := !created.Equal(known)
-			started, known = true, created
-			e.problem.Store(new(error))
-			for _, s := range connected.all() {
-				s.catchUpCommands(replaced)
+		watching, stop := context.WithCancel(ctx)
+		err := e.Watch(watching, at, func(newStore bool) {
+			started = true
+			if newStore {
+				e.store.Add(1)
 			}
+			e.problem.Store(new(error))
+			go e.catchUp(watching, connected)
 		}, wake)
+		stop()
 		if !started {
 			e.problem.Store(&err)
 		}
@@ -82,6 +90,31 @@ func (e *exchangeClient) watch(ctx context.Context, connected *devices) {
 			return
 		}
 	}
+}
+
+// catchUp goes through the sessions at a fixed pace, and behind other requests. All at once, a large
+// fleet would flood the other gates with announcements, and hold up the commands that are due.
+func (e *exchangeClient) catchUp(ctx context.Context, connected *devices) {
+	for step := range slices.Chunk(connected.newestFirst(), catchUpSessions) {
+		if e.lookups.Acquire(ctx, 1) != nil {
+			return
+		}
+		e.lookups.Release(1)
+		for _, s := range step {
+			s.catchUpCommands(e.store.Load())
+		}
+		if !pause.For(ctx, catchUpStep) {
+			return
+		}
+	}
+}
+
+// newestFirst begins with the sessions whose announcements are the likeliest to have been lost.
+func (d *devices) newestFirst() []*session {
+	sessions := slices.DeleteFunc(d.all(), func(s *session) bool { return !s.connected.Load() })
+	// Once a session is connected, its claim no longer changes.
+	slices.SortFunc(sessions, func(a, b *session) int { return b.claimed.Compare(a.claimed) })
+	return sessions
 }
 
 // ask repeats a request to the command store until it succeeds or ctx ends.

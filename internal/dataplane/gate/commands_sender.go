@@ -29,6 +29,8 @@ type commandSender struct {
 	rescan bool
 	// dirty means that the store may have other filters for the session than it has now.
 	dirty bool
+	// store is the exchange client's, as of the latest round. In a new one, sequence numbers begin again.
+	store uint32
 	// fresh lists the new filters, which are owed the retained commands.
 	fresh []freshFilter
 	// others are the device's other connections that subscribe to commands, on any gate.
@@ -71,16 +73,18 @@ func (s *session) rescanCommands(fresh ...string) {
 	s.wakeCommands()
 }
 
-// catchUpCommands is for when notices and announcements may have been missed. A new store
-// has no record of the session, and its sequence numbers have begun again.
-func (s *session) catchUpCommands(newStore bool) {
+// catchUpCommands is for when announcements may have been missed. A new store also has no record of the session.
+func (s *session) catchUpCommands(store uint32) {
+	s.commands.mu.Lock()
+	wanted, behind := s.commands.wanted, s.commands.store != store
+	s.commands.mu.Unlock()
 	switch {
-	case newStore && s.connected.Load():
+	case s.reading.Err() != nil:
+	case behind:
 		s.subscriptionsChanged()
-		s.rescanCommands()
-	case s.commands.isWanted():
-		s.announce(s.commandFilters(), false)
 		s.wakeCommands()
+	case wanted:
+		s.announce(s.commandFilters(), true)
 	}
 }
 
@@ -120,7 +124,7 @@ func (s *session) wakeCommands() {
 		c.ponged, c.finished = make(chan struct{}, 1), make(chan struct{}, 1)
 	}
 	go func() {
-		for r, more := c.nextRound(); more; r, more = c.nextRound() {
+		for r, more := c.nextRound(e.store.Load()); more; r, more = c.nextRound(e.store.Load()) {
 			if err := s.runRound(e, r); err != nil && !errors.Is(err, errOvertaken) {
 				s.stop(err)
 			}
@@ -128,12 +132,15 @@ func (s *session) wakeCommands() {
 	}()
 }
 
-func (c *commandSender) nextRound() (r round, more bool) {
+func (c *commandSender) nextRound(store uint32) (r round, more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.running = c.again
 	if !c.running {
 		return r, false
+	}
+	if c.store != store {
+		c.store, c.rescan, c.dirty = store, true, true
 	}
 	if c.rescan {
 		c.cursor, c.copyCursor = 0, 0

@@ -64,6 +64,7 @@ type Gate struct {
 	config       func() *Config
 	openExchange func() (*exchange.Exchange, error)
 	brokerSocket string
+	dialSocket   func(ctx context.Context, path string) (net.Conn, error)
 	drainDelay   time.Duration
 	peers        func(context.Context) int
 	peerDoubt    peerDoubt
@@ -106,6 +107,7 @@ func New(o Options) *Gate {
 		openExchange: o.OpenExchange,
 		started:      time.Now(),
 		brokerSocket: o.BrokerSocket,
+		dialSocket:   dialSocket,
 		drainDelay:   o.DrainDelay,
 		peers:        o.Peers,
 		peerAdmins:   o.PeerAdmins,

@@ -17,7 +17,7 @@ func (g *Gate) Ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	conn, err := dialSocket(ctx, g.brokerSocket)
+	conn, err := g.dialSocket(ctx, g.brokerSocket)
 	if err != nil {
 		return fmt.Errorf("cannot reach Mosquitto: %w", err)
 	}

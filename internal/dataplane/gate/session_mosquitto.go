@@ -32,7 +32,7 @@ func (g *Gate) dialBroker(ctx context.Context, request packet.Connect) (*link, p
 	defer g.dials.Release(1)
 	queued := time.Since(start)
 
-	conn, err := dialSocket(ctx, g.brokerSocket)
+	conn, err := g.dialSocket(ctx, g.brokerSocket)
 	if err != nil {
 		if ctx.Err() == nil {
 			g.noteBrokerDown()

@@ -15,6 +15,8 @@ const (
 	balanceStep = 100 * time.Millisecond
 	// searchInterval is the least time between two searches for devices to move.
 	searchInterval = 2 * time.Second
+	// searchPerConnection spaces them further on a large gate, so that they take a fixed share of its time.
+	searchPerConnection = 200 * time.Microsecond
 )
 
 var errMoved = closeFor(packet.AdministrativeAction, "moved to even out the brokers")
@@ -50,9 +52,10 @@ func (b *balancer) step(now time.Duration) {
 		Own: own.Connections, Total: peers.total, Brokers: peers.ready + 1, Rate: min(own.Rate, peers.rate),
 		Busy: own.Busy || !own.Ready || peers.busy || peers.ready+1 < g.config().limits.Replicas || queueProblem != nil,
 	})
+	rest := max(searchInterval, time.Duration(own.Connections)*searchPerConnection)
 	if due > 0 && len(b.candidates) == 0 && now >= b.nextSearch {
 		b.candidates = slices.DeleteFunc(g.devices.all(), func(s *session) bool { return !s.movable(mode) })
-		b.nextSearch = now + searchInterval
+		b.nextSearch = now + rest
 	}
 	if due == 0 && now >= b.nextSearch {
 		b.candidates = nil // or it would keep connections that have ended in memory
@@ -61,7 +64,7 @@ func (b *balancer) step(now time.Duration) {
 		if s := b.candidates[0]; s.movable(mode) {
 			s.stop(plannedMove{error: errMoved})
 			g.metrics.moves.Inc()
-			b.nextSearch = now + searchInterval
+			b.nextSearch = now + rest
 			due--
 		}
 	}

@@ -38,6 +38,8 @@ const (
 	idBytes   = 8
 
 	leaderRetry = 5 * time.Millisecond
+	// watchOverlap records are read again when a watch resumes. A server that has lost its last few gives out their numbers again.
+	watchOverlap = 256
 )
 
 // ErrNoRoom means that a device, or the whole store, has as many commands as it may.
@@ -228,19 +230,36 @@ func (e *Exchange) DoneAfter(ctx context.Context, command *Stored, first func(co
 	})
 }
 
-// Watch calls arrived for each command stored after it has called started, until ctx
-// ends or it fails. It costs one consumer, however many devices there are. started
-// is told when the store was made, which changes if its volume is lost.
-func (e *Exchange) Watch(ctx context.Context, started func(created time.Time), arrived func(device string)) error {
-	var created time.Time
+// Position is how far a watch has come. The zero one is the store's end.
+type Position struct {
+	// created tells the store from one that has replaced it.
+	created time.Time
+	last    uint64
+}
+
+// Watch calls arrived for each command stored after at, and moves that on, until ctx ends or it fails. It
+// costs one consumer, however many devices there are. If the store is not the one of the position, as after
+// the loss of its volume, started is told of a new store, and the watch begins at its end.
+func (e *Exchange) Watch(ctx context.Context, at *Position, started func(newStore bool), arrived func(device string)) error {
+	var end Position
+	var newStore bool
 	var readable uint64
 	return e.commands.Follow(ctx, Reader{
 		HeadersOnly: true, Ahead: js.DefaultMaxMessages,
 		From: func(info *js.StreamInfo) uint64 {
-			created = info.Created
-			return info.State.LastSeq + 1
+			end = Position{created: info.Created, last: info.State.LastSeq}
+			newStore = !end.created.Equal(at.created) || end.last < at.last
+			if newStore {
+				return end.last + 1
+			}
+			return at.last + 1 - min(at.last, watchOverlap)
 		},
-		Started: func() { started(created) },
+		Started: func() {
+			if newStore {
+				*at = end
+			}
+			started(newStore)
+		},
 		Read: func(record Record) (err error) {
 			if record.Sequence > readable && e.server().Replicas > 1 {
 				if readable, err = e.awaitLeader(ctx, record.Sequence); err != nil {
@@ -254,6 +273,7 @@ func (e *Exchange) Watch(ctx context.Context, started func(created time.Time), a
 			if device, err := subjectEncoding.DecodeString(encoded); err == nil {
 				arrived(string(device))
 			}
+			at.last = max(at.last, record.Sequence)
 			return nil
 		},
 	})

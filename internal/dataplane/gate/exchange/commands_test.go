@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,13 +97,13 @@ func TestAWatchWhoseFirstRequestIsLostEnds(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	err := e.Watch(ctx, func(time.Time) {}, func(string) {})
+	err := e.Watch(ctx, &Position{}, func(bool) {}, func(string) {})
 	if ctx.Err() != nil || !link.done.Load() {
 		t.Fatalf("the watch went on though it could hear nothing: %v", err)
 	}
 
 	var arrived string
-	_ = e.Watch(ctx, func(time.Time) {
+	_ = e.Watch(ctx, &Position{}, func(bool) {
 		must.NoError(t, e.Put(ctx, Command{Device: "a.1", Key: "1", Lifetime: time.Hour}))
 	}, func(device string) {
 		arrived = device
@@ -111,4 +112,37 @@ func TestAWatchWhoseFirstRequestIsLostEnds(t *testing.T) {
 	if arrived != "a.1" {
 		t.Errorf("the next watch heard of %q", arrived)
 	}
+}
+
+func TestAWatchResumesWithTheCommandsThatItMissed(t *testing.T) {
+	e := startExchange(t)
+	put := func(device string) {
+		must.NoError(t, e.Put(t.Context(), Command{Device: device, Key: device, Lifetime: time.Hour}))
+	}
+	var at Position
+	watchUntil := func(last string, wantNew bool, want ...string) {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var heard []string
+		_ = e.Watch(ctx, &at, func(newStore bool) {
+			if newStore != wantNew {
+				t.Errorf("before %s, the store counts as new: %t", last, newStore)
+			}
+			put(last)
+		}, func(device string) {
+			heard = append(heard, device)
+			if device == last {
+				cancel()
+			}
+		})
+		if len(heard) < len(want) || !slices.Equal(heard[len(heard)-len(want):], want) {
+			t.Errorf("heard of %v, which should end with %v", heard, want)
+		}
+	}
+	watchUntil("a", true, "a")
+	put("missed")
+	watchUntil("b", false, "missed", "b")
+	must.NoError(t, e.api.DeleteStream(t.Context(), streamName))
+	watchUntil("c", true, "c")
 }
