@@ -99,9 +99,15 @@ test-faults: ## As root, break a pipeline 500 times under load and check every a
 	hack/with-tools.sh mosquitto postgres -- unshare --mount go test -tags faults ./test/faults -v -count 1 -timeout 3h \
 		-seed $(or $(SEED),1) $(if $(SHORT),-faults 30 -messages 100000)
 
-bench: ## Measure Drover against Mosquitto and a subscriber; BENCH takes -runs, -sustain, -scale and -payload
+BENCH_SYSTEMS = go test -tags bench ./test/bench -run NONE -bench Systems -benchtime 1x -timeout 3h -out $(CURDIR)/bin/$@.json
+
+bench: ## Measure Drover and its peers; BENCH takes -systems, -cases, -runs, -sustain and more
 	mkdir -p bin
-	hack/with-tools.sh mosquitto postgres -- go test -tags bench ./test/bench -run NONE -bench . -benchtime 1x -timeout 3h -out $(CURDIR)/bin/bench.json $(BENCH)
+	hack/with-tools.sh mosquitto postgres telegraf rabbitmq -- $(BENCH_SYSTEMS) $(BENCH)
+
+.PHONY: bench-scale
+bench-scale: ## Hold 100,000 connections on one gate, in memory; BENCH takes -connections
+	go test -tags bench ./internal/dataplane/gate -run NONE -bench Scale -benchtime 1x -timeout 1h $(BENCH)
 
 .PHONY: bench-fleet
 bench-fleet: ## Time the commands and screens with a million devices and 50 million events; BENCH takes -scale and -explain FILE
@@ -144,8 +150,9 @@ bench-drain: ## Drain a backlog of 200,000 messages under maxRowsPerSecond
 	$(QUEUE_TESTS) -run '^$$' -bench Drain -benchtime 1x -timeout 30m
 
 .PHONY: bench-drain bench-queues
-bench-queues: ## Measure ingest on Kafka and on RabbitMQ; BENCH is as for bench
-	BENCH='$(BENCH)' $(QUEUE_TESTS) -run '^$$' -bench Ingest -benchtime 1x -timeout 1h
+bench-queues: ## Measure Drover on Kafka, with one and four gates and workers, and on RabbitMQ; BENCH is as for bench
+	mkdir -p bin
+	hack/with-tools.sh mosquitto postgres kafka rabbitmq -- $(BENCH_SYSTEMS) -systems on-kafka,on-kafka-4,on-rabbitmq $(BENCH)
 
 image: ## Write the image IMG to bin/drover-image.tar, an OCI archive
 	GOOS=linux GOARCH=$(ARCH) go build -ldflags='-s -w' -o bin/linux-$(ARCH)/drover ./cmd/drover
