@@ -11,8 +11,10 @@ usage: cluster.sh install       get the programs (idempotent)
        cluster.sh down          stop it and delete its data; images and logs stay
        cluster.sh exec CMD...   run CMD on the cluster's network, KUBECONFIG set
        cluster.sh load FILE     import an image archive into the running cluster
-       cluster.sh image NAME:TAG [--shell] [--config JSON] [PATH[:DEST]]...
-                                build an image from files on this machine
+       cluster.sh tag OLD NEW   give an image in the running cluster another name
+       cluster.sh image NAME:TAG [--shell] [--once] [--config JSON] [PATH[:DEST]]...
+                                build an image from files on this machine;
+                                with --once, for the running cluster alone
 END
   exit 2
 }
@@ -65,7 +67,7 @@ cmd_install() {
 # Writes a one-layer docker-archive that this and every later cluster loads.
 cmd_image() (
   [[ ${1-} == *:* ]] || usage
-  name=$1 config='{}' tmp=$(mktemp -d "$dir/image.XXXXXX") root=$tmp/root
+  name=$1 config='{}' once='' tmp=$(mktemp -d "$dir/image.XXXXXX") root=$tmp/root
   shift
   trap 'rm -rf "$tmp"' EXIT
   umask 022
@@ -73,6 +75,7 @@ cmd_image() (
   while (($#)); do
     case $1 in
     --config) config=$2 && shift ;;
+    --once) once=1 ;;
     --shell)
       install -D "$tools/bin/busybox" "$root/bin/busybox"
       for applet in $("$tools/bin/busybox" --list); do
@@ -98,15 +101,25 @@ cmd_image() (
     --arg layer "sha256:$(sha256sum layer.tar | cut -d' ' -f1)" \
     '{os: "linux", architecture: $arch, config: $config, rootfs: {type: "layers", diff_ids: [$layer]}}' >config.json
   echo "[{\"Config\":\"config.json\",\"RepoTags\":[\"$name\"],\"Layers\":[\"layer.tar\"]}]" >manifest.json
-  archive=$images/${name//[\/:]/_}.tar
-  tar -cf image.tar manifest.json config.json layer.tar && mv image.tar "$archive"
-  if running; then cmd_load "$archive"; fi
+  tar -cf image.tar manifest.json config.json layer.tar
+  if [[ $once ]] || running; then cmd_load image.tar; fi
+  [[ $once ]] || mv image.tar "$images/${name//[\/:]/_}.tar"
 )
 
 cmd_load() {
   (($# == 1)) || usage
   running || die "the cluster is not running"
   nsenter -t "$pid" --mount --net --pid "$tools/bin/ctr" -n k8s.io images import - <"$1" >/dev/null
+}
+
+cmd_tag() {
+  (($# == 2)) || usage
+  running || die "the cluster is not running"
+  local ctr=(nsenter -t "$pid" --mount --net --pid "$tools/bin/ctr" -n k8s.io images) old new=$2
+  # containerd puts a default registry in front of a bare name.
+  old=$("${ctr[@]}" list --quiet | grep "/$1\$") || die "there is no image $1"
+  [[ $new == */* ]] || new=${old%/*}/$new
+  "${ctr[@]}" tag --force "$old" "$new" >/dev/null
 }
 
 # CMD shares the cluster's network and process namespaces, so `down` ends it too.
@@ -137,6 +150,8 @@ END
 
 configure() {
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout ca.key -out ca.crt -subj /CN=test-cluster 2>/dev/null
+  # The API server shows this to the servers of further APIs, such as an autoscaler's metrics.
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout front-proxy.key -out front-proxy.crt -subj /CN=front-proxy 2>/dev/null
   openssl genrsa -out service-accounts.key 2048
   identity admin /CN=admin/O=system:masters
   identity apiserver /CN=apiserver/O=system:masters
@@ -276,6 +291,8 @@ node() {
     --client-ca-file ca.crt --tls-cert-file apiserver.crt --tls-private-key-file apiserver.key \
     --kubelet-certificate-authority ca.crt --kubelet-preferred-address-types InternalIP \
     --kubelet-client-certificate apiserver.crt --kubelet-client-key apiserver.key \
+    --proxy-client-cert-file front-proxy.crt --proxy-client-key-file front-proxy.key --requestheader-client-ca-file front-proxy.crt \
+    --requestheader-username-headers X-Remote-User --requestheader-group-headers X-Remote-Group \
     --service-account-issuer https://kubernetes.default.svc.cluster.local \
     --service-account-key-file service-accounts.key --service-account-signing-key-file service-accounts.key
   await ctr version
@@ -355,7 +372,7 @@ cmd_down() {
 [[ ${BASH_SOURCE[0]} == "$0" ]] || return 0 # nodes.sh uses the functions
 
 case ${1-} in
-install | up | down | exec | load | image)
+install | up | down | exec | load | tag | image)
   ((EUID == 0)) || die "must run as root"
   "cmd_$1" "${@:2}"
   ;;

@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 
 namespace=e2e pipeline=sales drover=$PWD/bin/drover work=$(mktemp -d)
+database_url=postgres://fleet:demo@fleet-db.$namespace.svc/fleet
 fleet_pid='' kafka_pid='' console_pid='' sender_pid=''
 
 scene() { printf '\n==> %4ds  %s\n' $SECONDS "$*"; }
@@ -63,7 +64,7 @@ start_fleet() {
   fleet_size=$1
   rm -f "$work/online"
   "$drover" fleet --pipeline $pipeline -n $namespace --devices "$@" --duration 25m --wait 3m --verify -o json \
-    --database-url "postgres://fleet:demo@fleet-db.$namespace.svc/fleet" --ready-file "$work/online" \
+    --database-url "$database_url" --ready-file "$work/online" \
     >"$work/report.json" 2>"$work/progress" &
   fleet_pid=$!
   await 240 "the fleet to connect" test -e "$work/online"
