@@ -95,7 +95,8 @@ func (l *Listener) Beside(policy func() Policy) *Listener {
 
 // Listen opens a port for Serve.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
-	config := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: tcpKeepAlive}}
+	// Keep-alive takes four system calls, which only peers that are admitted get.
+	config := net.ListenConfig{KeepAlive: -1}
 	return config.Listen(ctx, "tcp", address)
 }
 
@@ -130,6 +131,9 @@ func (l *Listener) Serve(inner net.Listener, admitted func(*tls.Conn)) {
 				return
 			}
 			l.admissions.Inc()
+			if socket, ok := conn.(*net.TCPConn); ok {
+				_ = socket.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: tcpKeepAlive}) // it fails only if the peer has gone
+			}
 			// A new goroutine leaves behind the deep stack that cryptography grew.
 			go admitted(secured)
 		}()
