@@ -50,6 +50,7 @@ func newGateCommand() *cobra.Command {
 }
 
 func (f *gateFlags) run(ctx context.Context) (err error) {
+	steerCollector()
 	f.files.Settings, f.files.RevokedDir = f.config, f.revokedDir
 	if f.options.Config, err = gate.WatchConfig(ctx, f.files); err != nil {
 		return err

@@ -29,6 +29,7 @@ func newWorkerCommand() *cobra.Command {
 }
 
 func (f *workerFlags) run(ctx context.Context) error {
+	steerCollector()
 	pipeline, err := f.watchSettings(ctx)
 	if err != nil {
 		return err

@@ -1,0 +1,29 @@
+package roles
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"testing"
+
+	"github.com/drover-iot/drover/internal/dev/process/processtest"
+)
+
+func TestTheCollectorIsSteeredAsTheHeapGrowsAndShrinks(t *testing.T) {
+	t.Setenv("GOGC", "")
+	steerCollector()
+	await := func(want func(percent uint64) bool) {
+		processtest.Eventually(t, func() error {
+			runtime.GC()
+			percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+			if metrics.Read(percent); !want(percent[0].Value.Uint64()) {
+				return fmt.Errorf("GOGC is %d", percent[0].Value.Uint64())
+			}
+			return nil
+		})
+	}
+	large := make([]byte, 4*leastHeadroom)
+	await(func(percent uint64) bool { return percent == leastGCPercent })
+	runtime.KeepAlive(large)
+	await(func(percent uint64) bool { return percent > 100 })
+}
