@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 const (
 	// batchBytes closes a batch. The message that crosses it still goes in.
 	batchBytes = 512 << 10
+	// Each batch costs the queue a sync, so those under smallBatch messages begin at least batchInterval apart.
+	smallBatch    = 64
+	batchInterval = 3 * time.Millisecond
 
 	firstRetry   = 20 * time.Millisecond
 	longestRetry = time.Second
@@ -69,10 +73,22 @@ func (s *spool) run(ctx context.Context) {
 				continue
 			}
 		}
+		next := s.now().Add(lingerAfter(batch))
 		if !s.store(ctx, batch) {
 			return
 		}
+		time.Sleep(min(next.Sub(s.now()), batchInterval))
 	}
+}
+
+// lingerAfter is the least time from one batch's start to the next's. A lone sender
+// may be waiting for its answers before it sends more, so lingering would only slow it.
+func lingerAfter(batch []*publication) time.Duration {
+	shared := slices.ContainsFunc(batch, func(p *publication) bool { return p.session != batch[0].session })
+	if !shared || len(batch) >= smallBatch {
+		return 0
+	}
+	return batchInterval
 }
 
 func (s *spool) take() []*publication {

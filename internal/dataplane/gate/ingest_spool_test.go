@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/drover-iot/drover/internal/dataplane/queue"
 )
@@ -30,4 +32,20 @@ func TestAMessageOverTheQueuesLimitHoldsUpNobodyElse(t *testing.T) {
 	other.send(publish("devices/b/telemetry", 1, 1, "small"))
 	other.wantPuback(1, 0)
 	h.wantStored(1)
+}
+
+func TestOnlySmallBatchesFromSeveralSendersAreSpacedOut(t *testing.T) {
+	a, b := &publication{session: &session{}}, &publication{session: &session{}}
+	for name, c := range map[string]struct {
+		batch []*publication
+		want  time.Duration
+	}{
+		"one sender":  {[]*publication{a, a, a}, 0},
+		"two senders": {[]*publication{a, b, a}, batchInterval},
+		"a large one": {slices.Repeat([]*publication{a, b}, smallBatch/2), 0},
+	} {
+		if got := lingerAfter(c.batch); got != c.want {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
 }
