@@ -2,14 +2,10 @@ package postgres
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"strconv"
-	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/drover-iot/drover/internal/dataplane/numeric"
+	"github.com/drover-iot/drover/internal/mqtt/jsonscan"
 )
 
 // form says which columns hold a payload.
@@ -31,20 +27,23 @@ const (
 
 // formOf spares PostgreSQL the payloads that it would refuse, each of which costs a round trip.
 func formOf(payload []byte, asciiOnly bool) form {
-	f, err := scanJSON(payload, asciiOnly)
-	if errors.Is(err, jsontext.ErrDuplicateName) {
-		f, err = scanJSON(payload, asciiOnly, jsontext.AllowDuplicateNames(true))
-		if f == jsonOnly {
-			f = jsonAndRaw // jsonb keeps only the last
-		}
+	overflows, negativeZero, digits := false, false, numeric.BudgetFor(len(payload))
+	traits, valid := jsonscan.Scan(payload, func(number []byte) {
+		exponent, fits := exponentOf(number)
+		digits.Spend(exponent)
+		overflows, negativeZero = overflows || !fits || digits.Exceeded(), negativeZero || isNegativeZero(number)
+	})
+	refused := jsonscan.BrokenText | jsonscan.NullEscape
+	if asciiOnly {
+		refused |= jsonscan.WideEscape
 	}
 	switch {
-	case err != nil:
+	case !valid || overflows || traits&refused != 0:
 		return rawOnly
-	case f == jsonOnly && mayNotBeJSON(payload):
+	case negativeZero || traits&jsonscan.RepeatedName != 0 || mayNotBeJSON(payload): // of a repeated name, jsonb keeps only the last
 		return jsonAndRaw
 	default:
-		return f
+		return jsonOnly
 	}
 }
 
@@ -65,63 +64,19 @@ func mayNotBeJSON(payload []byte) bool {
 	}
 }
 
-type scanner struct {
-	decoder jsontext.Decoder
-	source  bytes.Buffer
-}
-
-var scanners = sync.Pool{New: func() any { return new(scanner) }}
-
-var errTrailing = errors.New("more follows the value")
-
-func scanJSON(payload []byte, asciiOnly bool, options ...jsontext.Options) (form, error) {
-	s := scanners.Get().(*scanner)
-	defer scanners.Put(s)
-	s.source = *bytes.NewBuffer(payload) // the decoder reads a Buffer in place
-	decoder := &s.decoder
-	decoder.Reset(&s.source, options...)
-
-	f, digits := jsonOnly, numeric.BudgetFor(len(payload))
-	for first := true; first || decoder.StackDepth() > 0; first = false {
-		if decoder.PeekKind() != '0' {
-			if _, err := decoder.ReadToken(); err != nil {
-				return rawOnly, err
-			}
-			continue
-		}
-		text, err := decoder.ReadValue()
-		if err != nil {
-			return rawOnly, err
-		}
-		exponent, fits := exponentOf(text)
-		digits.Spend(exponent)
-		if !fits || digits.Exceeded() {
-			return rawOnly, nil
-		}
-		if isNegativeZero(text) {
-			f = jsonAndRaw
-		}
-	}
-	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return rawOnly, errTrailing
-	}
-	if !escapesFit(payload, asciiOnly) {
-		return rawOnly, nil
-	}
-	return f, nil
-}
-
 // exponentOf takes a valid number, and also says whether numeric holds it.
 func exponentOf(text []byte) (exponent int, fits bool) {
-	if i := bytes.IndexAny(text, "eE"); i >= 0 {
-		parsed, err := strconv.ParseInt(string(text[i+1:]), 10, 24)
-		if err != nil {
-			return 0, false
+	text = bytes.TrimPrefix(text, []byte("-"))
+	integer, fraction := len(text), 0
+	for i, c := range text {
+		if c == '.' {
+			integer, fraction = i, len(text)-i-1
+		} else if c == 'e' || c == 'E' {
+			parsed, err := strconv.ParseInt(string(text[i+1:]), 10, 24)
+			return int(parsed), err == nil && numeric.Fits(min(integer, i), max(0, i-integer-1), int(parsed))
 		}
-		text, exponent = text[:i], int(parsed)
 	}
-	integer, fraction, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("-")), []byte("."))
-	return exponent, numeric.Fits(len(integer), len(fraction), exponent)
+	return 0, numeric.Fits(integer, fraction, 0)
 }
 
 func isNegativeZero(number []byte) bool {
@@ -130,20 +85,4 @@ func isNegativeZero(number []byte) bool {
 	}
 	rest := bytes.TrimLeft(number[1:], "0.")
 	return len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E'
-}
-
-// escapesFit reports whether valid JSON is free of \u0000 and, if asciiOnly, of escapes beyond ASCII.
-func escapesFit(rest []byte, asciiOnly bool) bool {
-	for {
-		_, escape, found := bytes.Cut(rest, []byte(`\`))
-		if !found {
-			return true
-		}
-		if escape[0] == 'u' {
-			if digits := string(escape[1:5]); digits == "0000" || asciiOnly && digits >= "0080" {
-				return false
-			}
-		}
-		rest = escape[1:]
-	}
 }

@@ -2,10 +2,11 @@
 package messageid
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/drover-iot/drover/internal/mqtt/jsonscan"
 )
 
 // Field is a JSON pointer as a gjson path, or empty.
@@ -24,7 +25,7 @@ func Parse(pointer string) Field {
 
 // In returns the payload's id as text that PostgreSQL can store, or "" if it has none.
 func (f Field) In(payload []byte) string {
-	if f == "" || !json.Valid(payload) {
+	if f == "" || !jsonscan.Valid(payload) {
 		return ""
 	}
 	switch value := gjson.GetBytes(payload, string(f)); value.Type {

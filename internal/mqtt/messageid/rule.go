@@ -51,8 +51,7 @@ func (r Rule) Find(property func(name string) string, payload []byte) ID {
 // HasOwnForm is true for an epoch and a counter, of 16 hexadecimal digits each, as the agent and firmware make them.
 func HasOwnForm(id string) bool {
 	const digits = 16
-	epoch, counter, _ := strings.Cut(id, "-")
-	return len(epoch) == digits && len(counter) == digits && isHex(epoch) && isHex(counter)
+	return len(id) == 2*digits+1 && id[digits] == '-' && isHex(id[:digits]) && isHex(id[digits+1:])
 }
 
 func isHex(text string) bool { return strings.Trim(text, "0123456789abcdef") == "" }
