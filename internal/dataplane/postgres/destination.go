@@ -32,17 +32,17 @@ type column struct {
 	encode encoder
 }
 
-// source returns nil for NULL.
+// source returns nil for NULL. It may return a pointer to the value, which takes no allocation.
 type source func(e *entry, row route.Row) any
 
 var ownSources = map[field]source{
-	deviceField:     func(e *entry, _ route.Row) any { return e.DeviceID },
-	receivedAtField: func(e *entry, _ route.Row) any { return e.ReceivedAt },
-	topicField:      func(e *entry, _ route.Row) any { return e.Topic },
-	keyField:        func(e *entry, _ route.Row) any { return e.rowKey },
-	messageIDField:  func(e *entry, _ route.Row) any { return valueIf(e.MessageID != "", e.MessageID) },
-	payloadField:    func(e *entry, _ route.Row) any { return valueIf(e.form != rawOnly, e.Payload) },
-	rawField:        func(e *entry, _ route.Row) any { return valueIf(e.form != jsonOnly, e.Payload) },
+	deviceField:     func(e *entry, _ route.Row) any { return &e.DeviceID },
+	receivedAtField: func(e *entry, _ route.Row) any { return &e.ReceivedAt },
+	topicField:      func(e *entry, _ route.Row) any { return &e.Topic },
+	keyField:        func(e *entry, _ route.Row) any { return &e.rowKey },
+	messageIDField:  func(e *entry, _ route.Row) any { return valueIf(e.MessageID != "", &e.MessageID) },
+	payloadField:    func(e *entry, _ route.Row) any { return valueIf(e.form != rawOnly, &e.Payload) },
+	rawField:        func(e *entry, _ route.Row) any { return valueIf(e.form != jsonOnly, &e.Payload) },
 }
 
 func valueIf[T any](present bool, value T) any {
@@ -122,12 +122,13 @@ type entry struct {
 const maxMessageRowBytes, maxTransactionRowBytes = 32 << 20, 8 << 20
 
 // entriesOf takes messages from the start, until their rows fill a transaction. It returns
-// them in key order, so that two workers with the same messages cannot deadlock.
-func (d *database) entriesOf(l *layout, messages []queue.Message) []*entry {
+// them in key order, so that two workers with the same messages cannot deadlock. They use the capacity of room, which is empty.
+func (d *database) entriesOf(l *layout, messages []queue.Message, room []byte) []*entry {
 	all, entries := make([]entry, len(messages)), make([]*entry, 0, len(messages))
 	for i, size := 0, 0; i < len(messages) && size < maxTransactionRowBytes; i++ {
 		m, e := &messages[i], &all[i]
-		*e = entry{Message: m, key: dedupKey(m), to: l.destinations[d.router.Match(m.Topic)]}
+		e.Message, e.to = m, l.destinations[d.router.Match(m.Topic)]
+		e.key, room = take(room, appendDedupKey(room, m))
 		e.rowKey = e.key
 		if d.hasWindow() && keyedByID(m) {
 			e.rowKey = keyAt(e.key, m.ReceivedAt)
@@ -135,7 +136,7 @@ func (d *database) entriesOf(l *layout, messages []queue.Message) []*entry {
 		if e.to.takesJSON {
 			e.form = formOf(m.Payload, d.asciiOnly)
 		}
-		e.convert()
+		room = e.convert(room)
 		entries, size = append(entries, e), size+len(e.tuples)
 	}
 	slices.SortFunc(entries, func(a, b *entry) int {
@@ -147,20 +148,30 @@ func (d *database) entriesOf(l *layout, messages []queue.Message) []*entry {
 	return entries
 }
 
-// convert sets tuples and rows, or reason.
-func (e *entry) convert() {
+// take returns what was appended to the empty slice room, and the room that is left.
+func take(room, appended []byte) (taken, left []byte) {
+	if cap(appended) == cap(room) { // or it has moved, and left the room free
+		room = appended[len(appended):]
+	}
+	return slices.Clip(appended), room
+}
+
+// convert sets tuples and rows, or reason. It returns what is left of room.
+func (e *entry) convert(room []byte) []byte {
 	var err error
-	if e.tuples, e.rows, err = e.to.tuplesOf(e); err != nil {
+	if e.tuples, e.rows, err = e.to.tuplesOf(e, room); err != nil {
 		e.reason = err.Error()
 		if e.to.route != nil {
 			e.reason = fmt.Sprintf("route %s: %v", e.to.route.Name, err)
 		}
 	}
+	e.tuples, room = take(room, e.tuples)
+	return room
 }
 
 var oneEmptyRow = []route.Row{nil}
 
-func (to *destination) tuplesOf(e *entry) (tuples []byte, count int, err error) {
+func (to *destination) tuplesOf(e *entry, room []byte) (tuples []byte, count int, err error) {
 	if to.conflict != nil {
 		return nil, 0, to.conflict
 	}
@@ -173,7 +184,7 @@ func (to *destination) tuplesOf(e *entry) (tuples []byte, count int, err error) 
 	if len(rows) > 1 && to.KeyIndex != "" {
 		return nil, 0, fmt.Errorf("the table %s has a unique dedup_key, so it takes one row for a message", to.label)
 	}
-	tuples = make([]byte, 0, e.Size()+len(e.rowKey)+8*len(to.columns))
+	tuples = slices.Grow(room, e.Size()+len(e.rowKey)+8*len(to.columns))
 	for _, row := range rows {
 		tuples = binary.BigEndian.AppendUint16(tuples, uint16(len(to.columns)))
 		for _, c := range to.columns {

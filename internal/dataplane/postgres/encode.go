@@ -27,6 +27,14 @@ const (
 	epochMicros = 946_684_800_000_000
 )
 
+// held is the T that a value is, or points to.
+func held[T any](value any) T {
+	if pointer, is := value.(*T); is {
+		return *pointer
+	}
+	return value.(T)
+}
+
 func appendField(buffer []byte, value any, encode encoder) (_ []byte, err error) {
 	buffer = binary.BigEndian.AppendUint32(buffer, nullLength)
 	if value == nil {
@@ -70,9 +78,9 @@ func encoderFor(kind route.Type, actual columnType) encoder {
 		}
 	case "jsonb in jsonb":
 		const version = 1
-		return func(b []byte, v any) ([]byte, error) { return append(append(b, version), v.([]byte)...), nil }
+		return func(b []byte, v any) ([]byte, error) { return append(append(b, version), held[[]byte](v)...), nil }
 	case "jsonb in json", "bytea in bytea":
-		return func(b []byte, v any) ([]byte, error) { return append(b, v.([]byte)...), nil }
+		return func(b []byte, v any) ([]byte, error) { return append(b, held[[]byte](v)...), nil }
 	default:
 		return nil
 	}
@@ -84,7 +92,7 @@ func doesNotFit(value any, actual columnType) error {
 
 func textEncoder(actual columnType) encoder {
 	return func(b []byte, v any) ([]byte, error) {
-		text := v.(string)
+		text := held[string](v)
 		// PostgreSQL would cut spaces off in silence.
 		if actual.Modifier != noModifier && utf8.RuneCountInString(text) > actual.Modifier-modifierOffset {
 			return nil, doesNotFit(strconv.Quote(text), actual)
@@ -129,9 +137,9 @@ func timeEncoder(actual columnType) encoder {
 		step = int64(math.Pow10(microDigits - actual.Modifier))
 	}
 	return func(b []byte, v any) ([]byte, error) {
-		micros := v.(time.Time).UnixMicro()
+		micros := held[time.Time](v).UnixMicro()
 		if micros%step != 0 {
-			return nil, doesNotFit(v.(time.Time).UTC().Format(time.RFC3339Nano), actual)
+			return nil, doesNotFit(held[time.Time](v).UTC().Format(time.RFC3339Nano), actual)
 		}
 		return binary.BigEndian.AppendUint64(b, uint64(micros-epochMicros)), nil
 	}

@@ -1,14 +1,16 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // The ledger says which messages have been stored, in whatever table. A write reads it first, and adds
@@ -31,6 +33,10 @@ const (
 )
 
 func (s shelf) slots() []int16 { return []int16{slotsPerShelf * int16(s), slotsPerShelf*int16(s) + 1} }
+
+func (s shelf) condition() string {
+	return fmt.Sprintf("slot BETWEEN %d AND %d", s.slots()[0], s.slots()[1])
+}
 
 func slotTable(home table, slot int16) table { return home.beside(fmt.Sprint("ledger_", slot)) }
 
@@ -73,7 +79,6 @@ const (
 	addStamps = `
 		INSERT INTO %s AS known SELECT $1, key, ($5::bigint[])[first:last] FROM unnest($2::bytea[], $3::int[], $4::int[]) AS fresh (key, first, last)
 		ON CONFLICT (key, slot) DO UPDATE SET marks = CASE WHEN NOT known.marks && excluded.marks THEN known.marks || excluded.marks END`
-	addIDs = `INSERT INTO %s SELECT unnest($1::smallint[]), unnest($2::bytea[]), ARRAY[unnest($3::bigint[])]`
 )
 
 var errRaced = errors.New("another worker stored some of the same messages meanwhile")
@@ -90,16 +95,19 @@ func (d *database) lockLedger(tx *transaction, l *layout) {
 	}
 }
 
-// For thousands of keys the planner would rather read a whole ledger of up to some millions, in parallel.
-// The user's triggers run later in the transaction, and get the usual plans. NULL stands for the default.
+// For thousands of keys the planner would rather read a whole ledger of up to some millions, in parallel. A bitmap scan would read all
+// of a span, where one row settles it. The user's triggers run later in the transaction, and get the usual plans. NULL stands for the default.
 const (
-	planForLookups = `SELECT set_config('enable_seqscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
-	planAsUsual    = `SELECT set_config('enable_seqscan', NULL, true), set_config('max_parallel_workers_per_gather', NULL, true)`
+	planForLookups = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
+	planAsUsual    = `SELECT set_config('enable_seqscan', NULL, true), set_config('enable_bitmapscan', NULL, true), set_config('max_parallel_workers_per_gather', NULL, true)`
+
+	// The subquery hides the keys from the planner, which would estimate each.
+	anyKey = `key = ANY ((SELECT $1::bytea[])::bytea[])`
 )
 
-// recall reads what the database knows of these messages.
+// recall reads what the database knows of these messages, which are in key order.
 func (d *database) recall(ctx context.Context, tx *transaction, l *layout, entries []*entry) (*memory, error) {
-	m := newMemory(d.target.DedupWindow)
+	m, ledger := newMemory(d.target.DedupWindow, entries), l.home.ledger()
 	d.lockLedger(tx, l)
 	tx.queue(planForLookups)
 	var s shelf
@@ -108,50 +116,105 @@ func (d *database) recall(ctx context.Context, tx *transaction, l *layout, entri
 
 	var key, runs []byte
 	var marks []int64
-	note := func() { m.marks[string(key)] = append(m.marks[string(key)], marks...) }
-	q := m.questions(entries)
-	for s, keys := range q.keys {
+	note := func() { m.note(key, marks) }
+	lookUp := func(s shelf, keys [][]byte) {
 		if len(keys) > 0 {
-			tx.queueQuery([]any{&key, &marks}, note, fmt.Sprintf(`SELECT key, marks FROM %s WHERE slot BETWEEN $1 AND $2 AND key = ANY ($3)`, l.home.ledger()),
-				slices.Min(shelf(s).slots()), slices.Max(shelf(s).slots()), keys)
+			tx.queueQuery([]any{&key, &marks}, note, fmt.Sprintf(`SELECT key, marks FROM %s WHERE %s AND %s`, ledger, s.condition(), anyKey), pgtype.FlatArray[[]byte](keys))
 		}
+	}
+	q := m.questions(entries)
+	var doubted [shelfCount][][]byte
+	for s := range shelf(shelfCount) {
+		lookUp(s, q.keys[s])
+		queueSpans(tx, ledger, s, q.spans[s], func(keys [][]byte) { doubted[s] = append(doubted[s], keys...) })
 	}
 	if len(q.windowed) > 0 {
 		// OFFSET keeps this a look-up in the index for each message.
-		tx.queueQuery([]any{&key, &marks}, note, fmt.Sprintf(`SELECT id, marks FROM unnest($2::bytea[], $3::bytea[], $4::bytea[]) AS m (id, earliest, latest),
-			LATERAL (SELECT marks FROM %s WHERE slot = ANY ($1) AND key BETWEEN earliest AND latest OFFSET 0) AS twins`, l.home.ledger()),
-			forgetting.slots(), q.windowed, q.earliest, q.latest)
+		tx.queueQuery([]any{&key, &marks}, note, fmt.Sprintf(`SELECT id, marks FROM unnest($1::bytea[], $2::bytea[], $3::bytea[]) AS m (id, earliest, latest),
+			LATERAL (SELECT marks FROM %s WHERE %s AND key BETWEEN earliest AND latest OFFSET 0) AS twins`, ledger, forgetting.condition()),
+			q.windowed, q.earliest, q.latest)
 	}
 	if len(q.blocks) > 0 {
 		tx.queueQuery([]any{&key, &runs}, func() { m.ranges[string(key)] = slices.Clone(runs) }, selectRanges(l.home), q.blocks)
 	}
 	m.inKeyedTable = d.queueKeyedLookups(tx, l, entries)
+	if err := tx.flush(ctx); err != nil {
+		return nil, err
+	}
+	for s := range shelf(shelfCount) {
+		lookUp(s, doubted[s])
+	}
 	tx.queue(planAsUsual)
 	return m, tx.flush(ctx)
 }
 
-func selectRanges(home table) string {
-	return fmt.Sprintf(`SELECT key, runs FROM %s WHERE key = ANY ($1)`, home.ranges())
+// queueSpans calls doubt for each span in whose range the shelf has any key.
+func queueSpans(tx *transaction, ledger table, s shelf, spans [][][]byte, doubt func(keys [][]byte)) {
+	if len(spans) == 0 {
+		return
+	}
+	lows, highs := make([][]byte, len(spans)), make([][]byte, len(spans))
+	for i, keys := range spans {
+		lows[i], highs[i] = keys[0], keys[len(keys)-1]
+	}
+	var n int
+	tx.queueQuery([]any{&n}, func() { doubt(spans[n-1]) }, fmt.Sprintf(`SELECT n FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS span (low, high, n),
+		LATERAL (SELECT FROM %s WHERE %s AND key BETWEEN low AND high LIMIT 1) AS found`, ledger, s.condition()), lows, highs)
 }
 
-// queueClaims goes in key order, so that two workers cannot deadlock.
-func queueClaims(tx *transaction, home table, m *memory) {
-	if len(m.newStamps) == 0 {
-		tx.queue(awaitStandbys)
-		return
+func selectRanges(home table) string {
+	return fmt.Sprintf(`SELECT key, runs FROM %s WHERE %s`, home.ranges(), anyKey)
+}
+
+// claim adds the fresh entries' ids and then the new stamps, each in key order, so that two workers cannot deadlock.
+func claim(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
+	if err := copyIDs(ctx, tx, home, m, fresh); err != nil {
+		return err
 	}
 	var keys [][]byte
 	var firsts, lasts []int32
 	var marks []int64
-	for _, key := range slices.Sorted(maps.Keys(m.newStamps)) {
-		keys, firsts = append(keys, []byte(key)), append(firsts, int32(len(marks)+1))
-		marks = append(marks, m.newStamps[key]...)
-		lasts = append(lasts, int32(len(marks)))
+	for _, row := range m.stampRows {
+		if added := row.marks[row.known:]; len(added) > 0 {
+			keys, firsts = append(keys, row.key[:]), append(firsts, int32(len(marks)+1))
+			marks = append(marks, added...)
+			lasts = append(lasts, int32(len(marks)))
+		}
 	}
-	tx.queue(fmt.Sprintf(addStamps, home.ledger()), m.slots[forgetting], keys, firsts, lasts, marks)
-	if ids := m.newIDs; len(ids.keys) > 0 {
-		tx.queue(fmt.Sprintf(addIDs, home.ledger()), ids.slots, ids.keys, ids.times)
+	if len(keys) == 0 {
+		tx.queue(awaitStandbys)
+	} else {
+		tx.queue(fmt.Sprintf(addStamps, home.ledger()), m.slots[forgetting], keys, firsts, lasts, marks)
 	}
+	return nil
+}
+
+// oneMark is a field of COPY's up to the value of its one bigint: the size, one dimension, no NULL, the type, one element from 1, and its size.
+const oneMark = "\x00\x00\x00\x20" + "\x00\x00\x00\x01" + "\x00\x00\x00\x00" + "\x00\x00\x00\x14" + "\x00\x00\x00\x01\x00\x00\x00\x01" + "\x00\x00\x00\x08"
+
+func copyIDs(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
+	const fields, slotSize, usualRow = 3, 2, 104
+	var rows []byte
+	for _, e := range fresh {
+		if !keyedByID(e.Message) {
+			continue
+		}
+		if rows == nil {
+			rows = append(make([]byte, 0, usualRow*len(fresh)), copyHeader...)
+		}
+		rows = binary.BigEndian.AppendUint16(rows, fields)
+		rows = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(rows, slotSize), uint16(m.slotFor(e)))
+		rows = append(binary.BigEndian.AppendUint32(rows, uint32(len(e.rowKey))), e.rowKey...)
+		rows = binary.BigEndian.AppendUint64(append(rows, oneMark...), uint64(e.ReceivedAt.UnixMicro()))
+	}
+	if rows == nil {
+		return nil
+	}
+	if err := tx.flush(ctx); err != nil {
+		return err
+	}
+	_, err := tx.conn.PgConn().CopyFrom(ctx, bytes.NewReader(append(rows, copyTrailer...)), fmt.Sprintf(`COPY %s (slot, key, marks) FROM STDIN (FORMAT binary)`, home.ledger()))
+	return err
 }
 
 // lostRace reports whether a transaction failed only because of another worker's.

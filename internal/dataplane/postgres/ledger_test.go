@@ -69,11 +69,52 @@ func TestLedger(t *testing.T) {
 			var before, after int
 			var scans string
 			tx.queueQuery([]any{&before, &scans}, func() {}, read)
-			must.Get(d.recall(ctx, tx, d.layout.Load(), d.entriesOf(d.layout.Load(), messages[1000:])))
+			must.Get(d.recall(ctx, tx, d.layout.Load(), d.entriesOf(d.layout.Load(), messages[1000:], nil)))
 			tx.queueQuery([]any{&after, &scans}, func() {}, read)
 			err := tx.flush(ctx)
 			if after != before || scans != "on" {
 				t.Errorf("it scanned %d rows, and left enable_seqscan %s", after-before, scans)
+			}
+			return err
+		}))
+	})
+
+	t.Run("finds resends among ids in any order, and reads little of a device's past", func(t *testing.T) {
+		f := s.startIdle(t, settings.DatabaseTarget{Table: "spanned"})
+		random, seen := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
+		for round := range 60 {
+			var batch []queue.Message
+			before := len(seen)
+			for range 1 + random.IntN(40) {
+				n := 5*round + random.IntN(12)
+				m := arrival("t", []string{fmt.Sprint(n), ownID(uint64(n)), fmt.Sprint(n * 7919 % 400)}[random.IntN(3)], fmt.Sprint(random.IntN(2)))
+				m.DeviceID = fmt.Sprint(random.IntN(3))
+				batch, seen[m.DeviceID+" "+m.MessageID+" "+string(m.Payload)] = append(batch, m), true
+			}
+			f.write(len(seen)-before, batch...)
+			if round == 30 {
+				f.turn(forgetting)
+			}
+		}
+
+		var past, wide []queue.Message
+		for n := range 3000 {
+			past = append(past, arrival("t", fmt.Sprint(1000+n), "1"))
+		}
+		f.write(len(past), past...)
+		for n := range minSpan {
+			wide = append(wide, arrival("t", fmt.Sprint(1000+n*900), "2"))
+		}
+		d := f.sink.current
+		must.NoError(t, commitDurably(t.Context(), d.pool, func(ctx context.Context, tx *transaction) error {
+			const read = `SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE 'spanned_ledger___pkey'`
+			var before, after int
+			tx.queueQuery([]any{&before}, func() {}, read)
+			must.Get(d.recall(ctx, tx, d.layout.Load(), d.entriesOf(d.layout.Load(), wide, nil)))
+			tx.queueQuery([]any{&after}, func() {}, read)
+			err := tx.flush(ctx)
+			if after == before || after > before+10 {
+				t.Errorf("it read %d keys", after-before)
 			}
 			return err
 		}))

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -13,7 +14,9 @@ import (
 // The high bits are a key of the ledger, and the low ones a mark in that row. Nothing is left out.
 const stampTimeBits, stampSerialBits = 24, 6
 
-func splitStamp(s queue.Stamp) (key [1 + len(queue.Stamp{})]byte, mark int64) {
+type stampKey [1 + len(queue.Stamp{})]byte
+
+func splitStamp(s queue.Stamp) (key stampKey, mark int64) {
 	micros, serial := binary.BigEndian.Uint64(s[:8]), binary.BigEndian.Uint64(s[8:])
 	lowMicros, lowSerial := micros%(1<<stampTimeBits), serial%(1<<stampSerialBits)
 	key[0] = keyByStamp
@@ -22,34 +25,61 @@ func splitStamp(s queue.Stamp) (key [1 + len(queue.Stamp{})]byte, mark int64) {
 	return key, int64(lowMicros<<stampSerialBits | lowSerial)
 }
 
+// stampRow has the marks that the ledger knew, followed by the new ones.
+type stampRow struct {
+	key   stampKey
+	marks []int64
+	known int
+}
+
 // memory is the part of the ledger that bears on one batch, and what the batch adds to it.
 type memory struct {
 	window time.Duration
 	// slots are those that take new keys.
-	slots [shelfCount]int16
-	// marks are stamps' marks, or the times at which an id arrived.
-	marks        map[string][]int64
+	slots  [shelfCount]int16
+	stamps map[stampKey]*stampRow
+	// stampRows are in key order.
+	stampRows []*stampRow
+	// arrivals are the times at which an id arrived.
+	arrivals     map[string][]int64
 	ranges       map[string]runs
 	inKeyedTable map[*entry]bool
-
-	newStamps map[string][]int64
-	newIDs    struct {
-		slots []int16
-		keys  [][]byte
-		times []int64
-	}
 }
 
-func newMemory(window time.Duration) *memory {
-	return &memory{
+func newMemory(window time.Duration, entries []*entry) *memory {
+	m := &memory{
 		window: window, slots: [shelfCount]int16{forgetting.slots()[0], folding.slots()[0]},
-		marks: map[string][]int64{}, ranges: map[string]runs{}, newStamps: map[string][]int64{},
+		stamps: map[stampKey]*stampRow{}, arrivals: map[string][]int64{}, ranges: map[string]runs{},
 	}
+	for _, e := range entries {
+		if key, _ := splitStamp(e.Stamp); m.stamps[key] == nil {
+			row := &stampRow{key: key}
+			m.stamps[key], m.stampRows = row, append(m.stampRows, row)
+		}
+	}
+	slices.SortFunc(m.stampRows, func(a, b *stampRow) int { return bytes.Compare(a.key[:], b.key[:]) })
+	return m
 }
 
-// questions are the keys that decide a batch.
+// note takes a row of the ledger that was asked for.
+func (m *memory) note(key []byte, marks []int64) {
+	if key[0] != keyByStamp {
+		m.arrivals[string(key)] = append(m.arrivals[string(key)], marks...)
+		return
+	}
+	row := m.stamps[stampKey(key)]
+	row.marks = append(row.marks, marks...)
+	row.known = len(row.marks)
+}
+
+// minSpan is the number of keys from which one look at their whole range is cheaper than one for each.
+const minSpan = 4
+
+// questions are the keys that decide a batch. Each list is in order, which spares PostgreSQL a sort.
 type questions struct {
-	keys   [shelfCount][][]byte
+	keys [shelfCount][][]byte
+	// A span is the keys of one device. Its ids usually rise, so the ledger has nothing from the first to the last.
+	spans  [shelfCount][][][]byte
 	blocks [][]byte
 	// For each id in windowed, its twins are from earliest to latest.
 	windowed, earliest, latest [][]byte
@@ -62,63 +92,83 @@ func shelfOf(e *entry) shelf {
 	return forgetting
 }
 
+// questions takes entries in key order.
 func (m *memory) questions(entries []*entry) (q questions) {
-	asked := map[string]bool{}
-	ask := func(list *[][]byte, key []byte) {
-		if !asked[string(key)] {
-			asked[string(key)], *list = true, append(*list, slices.Clone(key))
-		}
+	for _, row := range m.stampRows {
+		q.keys[forgetting] = append(q.keys[forgetting], row.key[:])
 	}
+	var ids [shelfCount][][]byte
 	for _, e := range entries {
-		stamp, _ := splitStamp(e.Stamp)
-		ask(&q.keys[forgetting], stamp[:])
 		if !keyedByID(e.Message) {
 			continue
 		}
 		s := shelfOf(e)
-		q.keys[s] = append(q.keys[s], e.key) // with a window, this finds an arrival from before it was set
+		ids[s] = append(ids[s], e.key) // with a window, this finds an arrival from before it was set
 		switch {
 		case m.window > 0:
 			q.windowed = append(q.windowed, e.key)
 			q.earliest, q.latest = append(q.earliest, keyAt(e.key, e.ReceivedAt.Add(-m.window))), append(q.latest, keyAt(e.key, e.ReceivedAt.Add(m.window)))
 		case s == folding:
 			block, _ := splitOwnKey(e.key)
-			ask(&q.blocks, block)
+			q.blocks = append(q.blocks, block)
+		}
+	}
+	q.blocks = slices.CompactFunc(q.blocks, bytes.Equal)
+	for s, rest := range ids {
+		for len(rest) > 0 {
+			n := 1
+			for n < len(rest) && sameDevice(rest[0], rest[n]) {
+				n++
+			}
+			if n >= minSpan {
+				q.spans[s] = append(q.spans[s], rest[:n])
+			} else {
+				q.keys[s] = append(q.keys[s], rest[:n]...)
+			}
+			rest = rest[n:]
 		}
 	}
 	return q
 }
 
-// admit returns the entries that are neither a redelivery nor a resend, and remembers them.
+// admit takes entries in key order. It returns those that are neither a redelivery nor a resend, and remembers their stamps.
 func (m *memory) admit(entries []*entry) (fresh []*entry) {
 	fresh = make([]*entry, 0, len(entries))
+	// These are of the last id, whose twins in the batch come next.
+	var key []byte
+	var arrivals []int64
 	for _, e := range entries {
 		// A message with an id has its stamp noted too, since a cloud's record gets its id from today's settings.
 		stamp, mark := splitStamp(e.Stamp)
-		if slices.Contains(m.marks[string(stamp[:])], mark) || slices.Contains(m.newStamps[string(stamp[:])], mark) {
+		row := m.stamps[stamp]
+		if slices.Contains(row.marks, mark) {
 			continue
 		}
-		m.newStamps[string(stamp[:])] = append(m.newStamps[string(stamp[:])], mark)
-		byID := keyedByID(e.Message)
-		if m.inKeyedTable[e] || byID && m.hasTwin(e) {
+		row.marks = append(row.marks, mark)
+		if m.inKeyedTable[e] {
 			continue
 		}
-		if byID {
-			m.rememberID(e)
+		if keyedByID(e.Message) {
+			if !bytes.Equal(e.key, key) {
+				key, arrivals = e.key, append(arrivals[:0], m.arrivals[string(e.key)]...)
+			}
+			if m.hasTwin(e, arrivals) {
+				continue
+			}
+			arrivals = append(arrivals, e.ReceivedAt.UnixMicro())
 		}
 		fresh = append(fresh, e)
 	}
 	return fresh
 }
 
-func (m *memory) hasTwin(e *entry) bool {
-	arrivals := m.marks[string(e.key)]
+func (m *memory) hasTwin(e *entry, arrivals []int64) bool {
 	switch {
 	case m.window > 0:
 		return slices.ContainsFunc(arrivals, func(at int64) bool { return e.ReceivedAt.Sub(time.UnixMicro(at)).Abs() <= m.window })
 	case len(arrivals) > 0:
 		return true
-	case shelfOf(e) == folding:
+	case len(m.ranges) > 0 && shelfOf(e) == folding:
 		block, n := splitOwnKey(e.key)
 		return m.ranges[string(block)].contains(n)
 	default:
@@ -126,12 +176,10 @@ func (m *memory) hasTwin(e *entry) bool {
 	}
 }
 
-func (m *memory) rememberID(e *entry) {
-	s, at := shelfOf(e), e.ReceivedAt.UnixMicro()
+// slotFor is where an entry's id goes.
+func (m *memory) slotFor(e *entry) int16 {
 	if m.window > 0 {
-		s = forgetting
+		return m.slots[forgetting]
 	}
-	m.marks[string(e.key)] = append(m.marks[string(e.key)], at)
-	ids := &m.newIDs
-	ids.slots, ids.keys, ids.times = append(ids.slots, m.slots[s]), append(ids.keys, e.rowKey), append(ids.times, at)
+	return m.slots[shelfOf(e)]
 }

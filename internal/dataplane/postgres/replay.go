@@ -84,7 +84,7 @@ func (d *database) replayPage(ctx context.Context, condition string, arguments .
 		if err != nil || len(messages) == 0 {
 			return err
 		}
-		entries, keyOf := d.entriesOf(l, messages), map[*queue.Message][]byte{}
+		entries, keyOf := d.entriesOf(l, messages, nil), map[*queue.Message][]byte{}
 		keys = keys[:len(entries)]
 		for i, key := range keys {
 			keyOf[&messages[i]] = key
@@ -92,7 +92,7 @@ func (d *database) replayPage(ctx context.Context, condition string, arguments .
 		for _, e := range entries {
 			if !slices.Equal(e.rowKey, keyOf[e.Message]) { // its payload was corrected, or the window was set or removed
 				e.rowKey = keyOf[e.Message]
-				e.convert()
+				e.convert(nil)
 			}
 		}
 		stored := d.queueKeyedLookups(tx, l, entries)

@@ -66,7 +66,7 @@ func (p *placement) refuse(ctx context.Context, e *entry, err error) error {
 		p.tx.queue(`SELECT $1::text::jsonb IS NULL`, string(e.Payload))
 		if err := p.undoIfRefused(ctx, p.tx.flush(ctx)); blame(err) != onDatabase {
 			e.form = rawOnly
-			e.convert()
+			e.convert(nil)
 			return p.addOrSplit(ctx, []*entry{e})
 		} else if err != nil {
 			return err
@@ -122,7 +122,7 @@ func (p *placement) samples(doubted *entry) (samples []sample) {
 		if to.takesJSON {
 			emptied.form = jsonOnly
 		}
-		emptied.convert()
+		emptied.convert(nil)
 		samples = append(samples, func(ctx context.Context) (bool, error) { return true, to.send(ctx, p.tx, []*entry{emptied}) })
 	}
 	if !to.MaySelect {

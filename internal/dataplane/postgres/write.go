@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/drover-iot/drover/internal/dataplane/queue"
 	"github.com/drover-iot/drover/internal/dataplane/worker"
@@ -19,11 +20,20 @@ type care bool
 // Sifting finds the messages that are to blame, and sets them aside. It takes those of one route.
 const allOrNothing, sifting care = false, true
 
+// rooms hold the keys and rows of a usual batch, which would otherwise be half of a worker's garbage.
+var rooms = sync.Pool{New: func() any { return new([roomBytes]byte) }}
+
+const roomBytes = 4 << 20
+
 func (d *database) write(ctx context.Context, messages []queue.Message) (written worker.Written, err error) {
 	l := d.layout.Load()
 	for len(messages) > 0 && (err == nil || errors.Is(err, worker.ErrRefusesAll)) {
-		entries := d.entriesOf(l, messages)
+		room := rooms.Get().(*[roomBytes]byte)
+		entries := d.entriesOf(l, messages, room[:0])
 		more, problem := d.writeEntries(ctx, l, entries)
+		if problem == nil { // a COPY whose connection broke may still be reading it
+			rooms.Put(room)
+		}
 		written.Add(more)
 		messages, err = messages[len(entries):], cmp.Or(problem, err)
 	}
@@ -70,8 +80,7 @@ func (d *database) commit(ctx context.Context, l *layout, entries []*entry, c ca
 				return err
 			}
 			written = worker.Written{Rows: placed.rows, Duplicates: len(entries) - len(fresh), Rejections: d.queueRejections(tx, l.home, placed.refused)}
-			queueClaims(tx, l.home, known)
-			return nil
+			return claim(ctx, tx, l.home, known, fresh)
 		})
 		switch {
 		case err == nil:
