@@ -94,6 +94,10 @@ type Delivery interface {
 	Commit(ctx context.Context) error
 }
 
+// DeliveryInterval is how long after one delivery the next goes on gathering, unless it is full. Each
+// transaction costs as much as some hundred rows. A message that follows a quiet time does not wait for this.
+const DeliveryInterval = 100 * time.Millisecond
+
 // HoldInterval is how often a worker says that it still has a batch.
 const HoldInterval = 2 * time.Second
 

@@ -37,6 +37,12 @@ type Client struct {
 
 	mu       sync.Mutex
 	consumer js.Consumer
+
+	// receiving gives one caller a run of records, instead of every other one. Records that are freed
+	// out of order make the server rewrite their file, and a device's ids stay in one range. It guards the rest.
+	receiving sync.Mutex
+	lastAt    time.Time
+	lastCount int
 }
 
 // Connect returns a connection to the managed queue's servers, which need not be there yet.

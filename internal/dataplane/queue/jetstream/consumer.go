@@ -24,15 +24,21 @@ const (
 	// fetchWait, up to fetchRecords, and goes on while there are more, up to gatherBytes or gatherTime.
 	firstRecordWait = time.Second
 	fetchWait       = 20 * time.Millisecond
-	fetchRecords    = 64
-	gatherBytes     = 2 << 20
-	gatherTime      = 200 * time.Millisecond
+	// fetchRecords of a gate's largest batches are what a delivery may have beyond gatherBytes.
+	fetchRecords = 16
+	gatherBytes  = 2 << 20
+	gatherTime   = 200 * time.Millisecond
 )
 
 // Receive takes the next records.
 func (c *Client) Receive(ctx context.Context) (queue.Delivery, error) {
 	consumer, err := c.ensureConsumer(ctx)
 	if err != nil {
+		return nil, err
+	}
+	c.receiving.Lock()
+	defer c.receiving.Unlock()
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	d := &delivery{client: c}
@@ -42,6 +48,8 @@ func (c *Client) Receive(ctx context.Context) (queue.Delivery, error) {
 		return nil, err
 	}
 	d.gather(consumer)
+	d.decode()
+	c.lastAt = time.Now()
 	return d, nil
 }
 
@@ -50,9 +58,9 @@ func (c *Client) Receive(ctx context.Context) (queue.Delivery, error) {
 func (d *delivery) gather(consumer js.Consumer) {
 	for start := time.Now(); d.bytes < gatherBytes && time.Since(start) < gatherTime; {
 		had := len(d.records)
-		count := nextFetch(had, d.bytes)
+		count, wait := nextFetch(had, d.bytes), max(fetchWait, queue.DeliveryInterval-time.Since(d.client.lastAt))
 		// An error here loses nothing, and the next call meets it again.
-		if d.add(consumer.Fetch(count, js.FetchMaxWait(fetchWait))) != nil || len(d.records) < had+count {
+		if d.add(consumer.Fetch(count, js.FetchMaxWait(wait))) != nil || len(d.records) < had+count {
 			return
 		}
 	}
@@ -119,14 +127,21 @@ func (d *delivery) add(batch js.MessageBatch, err error) error {
 	}
 	for record := range batch.Messages() {
 		d.records, d.bytes = append(d.records, record), d.bytes+len(record.Data())
-		messages, err := decodeRecord(record.Data())
-		if err != nil {
-			d.unreadable = append(d.unreadable, queue.Unreadable{Record: record.Data(), Reason: err.Error()})
-		}
-		addProperties(messages, record.Headers())
-		d.messages = append(d.messages, messages...)
 	}
 	return batch.Error()
+}
+
+func (d *delivery) decode() {
+	d.messages = make([]queue.Message, 0, d.client.lastCount*5/4) // it seldom has to grow
+	for _, record := range d.records {
+		had := len(d.messages)
+		var err error
+		if d.messages, err = appendDecoded(d.messages, record.Data()); err != nil {
+			d.unreadable = append(d.unreadable, queue.Unreadable{Record: record.Data(), Reason: err.Error()})
+		}
+		addProperties(d.messages[had:], record.Headers())
+	}
+	d.client.lastCount = len(d.messages)
 }
 
 func (d *delivery) Messages() []queue.Message      { return d.messages }

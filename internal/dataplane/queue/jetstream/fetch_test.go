@@ -2,6 +2,14 @@ package jetstream
 
 import "testing"
 
+func TestLargeRecordsAfterManySmallOnesStayWithinTheLimit(t *testing.T) {
+	for small := 1; small < 5000; small++ {
+		if most := 300*small + nextFetch(small, 300*small)*512<<10; most > 10<<20 {
+			t.Fatalf("after %d small records, a delivery can have %d bytes", small, most)
+		}
+	}
+}
+
 func TestADeliveryStaysNearItsSizeWhenRecordsDiffer(t *testing.T) {
 	const small, large = 300, 512 << 10
 	for name, size := range map[string]func(record int) int{

@@ -57,19 +57,22 @@ func appendField[T string | []byte](record []byte, field T) []byte {
 }
 
 // decodeRecord returns messages whose payloads point into record.
-func decodeRecord(record []byte) ([]queue.Message, error) {
+func decodeRecord(record []byte) ([]queue.Message, error) { return appendDecoded(nil, record) }
+
+// appendDecoded adds all of a record's messages, or none.
+func appendDecoded(before []queue.Message, record []byte) ([]queue.Message, error) {
 	rest, ours := bytes.CutPrefix(record, []byte(recordMagic))
 	if !ours || len(rest) == 0 {
-		return nil, errors.New("the record was not written by a gate")
+		return before, errors.New("the record was not written by a gate")
 	}
 	if rest[0] != recordVersion {
-		return nil, fmt.Errorf("the record has format version %d; this worker reads version %d", rest[0], recordVersion)
+		return before, fmt.Errorf("the record has format version %d; this worker reads version %d", rest[0], recordVersion)
 	}
-	var messages []queue.Message
+	messages := before
 	for rest = rest[1:]; len(rest) > 0; {
 		message, after, err := decodeMessage(rest)
 		if err != nil {
-			return nil, err
+			return before, err
 		}
 		messages, rest = append(messages, message), after
 	}
@@ -99,7 +102,11 @@ func decodeMessage(data []byte) (m queue.Message, rest []byte, err error) {
 			return m, nil, errors.New("the record holds an id or topic that is not text")
 		}
 	}
-	m.DeviceID, m.MessageID, m.Topic, m.Payload = string(fields[0]), string(fields[1]), string(fields[2]), fields[3]
+	// One allocation holds all three.
+	var scratch [128]byte
+	texts := string(append(append(append(scratch[:0], fields[0]...), fields[1]...), fields[2]...))
+	id, topic := len(fields[0]), len(fields[0])+len(fields[1])
+	m.DeviceID, m.MessageID, m.Topic, m.Payload = texts[:id], texts[id:topic], texts[topic:], fields[3]
 	if m.MessageID != "" && m.Stamp[0]&labelBit != 0 {
 		m.IDIsLabel, m.Stamp[0] = true, m.Stamp[0]&^labelBit
 	}
