@@ -108,6 +108,7 @@ func (s *system) awaitListener(address string) {
 const rabbitMQTTConfig = `
 mqtt.listeners.tcp = none
 mqtt.listeners.ssl.1 = %s
+mqtt.max_packet_size_authenticated = 1048576
 mqtt.vhost = fleet
 mqtt.allow_anonymous = true
 anonymous_login_user = drover
