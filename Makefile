@@ -152,7 +152,7 @@ bench-drain: ## Drain a backlog of 200,000 messages under maxRowsPerSecond
 .PHONY: bench-drain bench-queues
 bench-queues: ## Measure Drover on Kafka, with one and four gates and workers, and on RabbitMQ; BENCH is as for bench
 	mkdir -p bin
-	hack/with-tools.sh mosquitto postgres kafka rabbitmq -- $(BENCH_SYSTEMS) -systems on-kafka,on-kafka-4,on-rabbitmq $(BENCH)
+	hack/with-tools.sh mosquitto postgres kafka rabbitmq -- $(BENCH_SYSTEMS) -systems on-kafka,on-kafka-4,on-rabbitmq -rate 2000 $(BENCH)
 
 image: ## Write the image IMG to bin/drover-image.tar, an OCI archive
 	GOOS=linux GOARCH=$(ARCH) go build -ldflags='-s -w' -o bin/linux-$(ARCH)/drover ./cmd/drover

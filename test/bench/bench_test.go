@@ -23,7 +23,7 @@ var (
 	runs        = flag.Int("runs", 3, "runs of each case")
 	sustain     = flag.Duration("sustain", 5*time.Second, "length of each load")
 	scale       = flag.Float64("scale", 1, "multiplies the numbers of devices")
-	fixedRate   = flag.Int("rate", 5000, "messages a second in the case fixed")
+	fixedRate   = flag.Int("rate", 5000, "messages a second for each gate in the case fixed")
 	record      = flag.Bool("record", true, "keep the device record; compare with false for its cost")
 	program     = flag.String("program", "", "the path of a drover to measure, in place of one built from this source")
 	profiles    = flag.String("profiles", "", "directory for profiles of Drover's servers, which slow them a little")
@@ -61,7 +61,7 @@ var contenders = []contender{
 	{"like-work", "Like-work baseline", startLikeWork, "small,bursts,fixed,large"},
 	{"rabbitmq-mqtt", "RabbitMQ's MQTT listener", startRabbitMQPeer, "small,bursts,fixed"},
 	{"on-kafka", "Drover on Kafka", func(b *testing.B) *system { return startOnKafka(b, 1) }, "small,fixed,many"},
-	{"on-kafka-4", "On Kafka, four gates and four workers", func(b *testing.B) *system { return startOnKafka(b, 4) }, "small,fixed,many"},
+	{"on-kafka-4", "On Kafka, four gates and four workers", func(b *testing.B) *system { return startOnKafka(b, 4) }, "small,fixed"},
 	{"on-rabbitmq", "Drover on RabbitMQ", startOnRabbitMQ, "small,fixed,many"},
 }
 

@@ -76,20 +76,21 @@ func (f figures) addMemory(name string, bytes usage) {
 	f.addParts(name, mib)
 }
 
-// measureFlood has devices send as fast as they are acknowledged.
+// measureFlood has devices send as fast as they are acknowledged. Each gate gets that many.
 func measureFlood(suffix string, devices int, how pattern, inFlight, size int) func(*system, figures) {
 	return func(s *system, f figures) {
-		fleet := s.connectFleet(scaled(devices))
+		fleet := s.connectFleet(scaled(devices * len(s.addresses)))
 		defer fleet.disconnect()
 		measureLoad(s, f, suffix, fleet.flood(how, inFlight, size), nil)
 	}
 }
 
 func measureFixedRate(s *system, f figures) {
-	fleet := s.connectFleet(scaled(200))
+	gates := len(s.addresses)
+	fleet := s.connectFleet(scaled(200 * gates))
 	defer fleet.disconnect()
 	var times latency
-	measureLoad(s, f, "FixedRate", fleet.pace(*fixedRate, warmUp, &times), nil)
+	measureLoad(s, f, "FixedRate", fleet.pace(*fixedRate*gates, warmUp, &times), nil)
 	f.add("acknowledgeMsFixedRate.p50", times.p50)
 	f.add("acknowledgeMsFixedRate.p99", times.p99)
 }
