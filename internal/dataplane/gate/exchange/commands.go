@@ -38,7 +38,8 @@ const (
 	idBytes   = 8
 
 	leaderRetry = 5 * time.Millisecond
-	// watchOverlap records are read again when a watch resumes. A server that has lost its last few gives out their numbers again.
+	// A watch starts watchOverlap records early. A server that has lost its last few gives out their
+	// numbers again, and a new store may have had commands for a moment.
 	watchOverlap = 256
 )
 
@@ -239,7 +240,7 @@ type Position struct {
 
 // Watch calls arrived for each command stored after at, and moves that on, until ctx ends or it fails. It
 // costs one consumer, however many devices there are. If the store is not the one of the position, as after
-// the loss of its volume, started is told of a new store, and the watch begins at its end.
+// the loss of its volume, started is told of a new store, and the watch begins near its end.
 func (e *Exchange) Watch(ctx context.Context, at *Position, started func(newStore bool), arrived func(device string)) error {
 	var end Position
 	var newStore bool
@@ -249,10 +250,11 @@ func (e *Exchange) Watch(ctx context.Context, at *Position, started func(newStor
 		From: func(info *js.StreamInfo) uint64 {
 			end = Position{created: info.Created, last: info.State.LastSeq}
 			newStore = !end.created.Equal(at.created) || end.last < at.last
+			last := at.last
 			if newStore {
-				return end.last + 1
+				last = end.last
 			}
-			return at.last + 1 - min(at.last, watchOverlap)
+			return last + 1 - min(last, watchOverlap)
 		},
 		Started: func() {
 			if newStore {
