@@ -43,7 +43,7 @@ type Client struct {
 // session is one connection, and what was learnt when it was made.
 type session struct {
 	conn    *amqp.Connection
-	socket  net.Conn
+	socket  *corkedConn
 	blocked atomic.Pointer[string]
 	verdict
 	// judged is when the queue was last declared. After connecting, only Inspect touches it.
@@ -51,9 +51,11 @@ type session struct {
 
 	// knownLimit is 0 until bodyLimit has asked.
 	knownLimit atomic.Int64
-	// Only Store touches publisher, and only Receive deliveries and fetchers.
+	// Only Store touches publisher, and only Receive the rest.
 	publisher  *publisher
 	deliveries <-chan amqp.Delivery
+	acks       *acknowledger
+	lastAt     time.Time
 	fetchers   []*amqp.Channel
 }
 
@@ -144,9 +146,13 @@ func (c *Client) dial() (*session, error) {
 		TLSClientConfig: c.options.TLS.Clone(),
 		Properties:      amqp.Table{"connection_name": "drover"},
 		SASL:            []amqp.Authentication{&amqp.ExternalAuth{}},
-		Dial: func(network, address string) (_ net.Conn, err error) {
-			s.socket, err = amqp.DefaultDial(dialTimeout)(network, address)
-			return s.socket, err
+		Dial: func(network, address string) (net.Conn, error) {
+			conn, err := amqp.DefaultDial(dialTimeout)(network, address)
+			if err != nil {
+				return nil, err
+			}
+			s.socket = newCorkedConn(conn)
+			return s.socket, nil
 		},
 	}
 	if c.options.Username != "" {

@@ -51,24 +51,26 @@ func (c *Client) Receive(ctx context.Context) (queue.Delivery, error) {
 			return nil, c.explain(err)
 		}
 	}
-	d := &delivery{}
+	d := &delivery{acks: s.acks}
+	defer func() { s.lastAt = time.Now() }()
 	timer := time.NewTimer(firstMessageWait)
 	defer timer.Stop()
 	// Half the prefetch, so that the next delivery arrives while this one is written.
-	for size := 0; size < gatherBytes && len(d.receipts) < c.prefetch()/2; {
+	for size := 0; size < gatherBytes && d.count < max(1, c.prefetch()/2); {
 		select {
 		case m, open := <-s.deliveries:
 			if !open {
 				s.drop()
 				return nil, c.explain(errCancelled)
 			}
-			if len(d.receipts) == 0 {
-				timer.Reset(gatherWait)
+			if d.count == 0 {
+				d.first = m.DeliveryTag
+				timer.Reset(max(gatherWait, queue.DeliveryInterval-time.Since(s.lastAt)))
 			}
-			d.add(m)
-			size += len(m.Body)
+			add(&d.Batch, m)
+			d.count, d.last, size = d.count+1, m.DeliveryTag, size+len(m.Body)
 		case <-timer.C:
-			if len(d.receipts) == 0 {
+			if d.count == 0 {
 				return nil, nil
 			}
 			return d, nil
@@ -86,18 +88,16 @@ func (c *Client) subscribe(s *session) (<-chan amqp.Delivery, error) {
 	if err := channel.Qos(c.prefetch(), 0, false); err != nil {
 		return nil, err
 	}
+	s.acks = &acknowledger{channel: channel, ahead: map[uint64]uint64{}}
 	return channel.Consume(c.settings.Queue, "", false, false, false, false, nil)
 }
 
+// delivery is a run of a subscription's tags.
 type delivery struct {
 	record.Batch
-	receipts []receipt
-}
-
-// receipt is what it takes to acknowledge a message.
-type receipt struct {
-	channel amqp.Acknowledger
-	tag     uint64
+	acks        *acknowledger
+	first, last uint64
+	count       int
 }
 
 // sentHeaders removes those that change with each delivery, since an unreadable record is kept once by its content.
@@ -107,7 +107,7 @@ func sentHeaders(m amqp.Delivery) amqp.Table {
 	return m.Headers
 }
 
-func (d *delivery) add(m amqp.Delivery) {
+func add(batch *record.Batch, m amqp.Delivery) {
 	headers := make(map[string]string, len(m.Headers))
 	for name, value := range sentHeaders(m) {
 		switch value := value.(type) {
@@ -119,18 +119,9 @@ func (d *delivery) add(m amqp.Delivery) {
 			headers[name] = fmt.Sprint(value)
 		}
 	}
-	d.Add(record.Record{Headers: headers, Body: m.Body}, record.Record.Decode)
-	d.receipts = append(d.receipts, receipt{m.Acknowledger, m.DeliveryTag})
+	batch.Add(record.Record{Headers: headers, Body: m.Body}, record.Record.Decode)
 }
 
 func (*delivery) Hold(context.Context) error { return nil }
 
-// Commit names each message, since acknowledging a range would take in an earlier delivery.
-func (d *delivery) Commit(context.Context) error {
-	for _, r := range d.receipts {
-		if err := r.channel.Ack(r.tag, false); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (d *delivery) Commit(context.Context) error { return d.acks.free(d.first, d.last) }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover-iot/drover/internal/dataplane/queue"
+	"github.com/drover-iot/drover/internal/dataplane/queue/record"
 	"github.com/drover-iot/drover/internal/pause"
 )
 
@@ -30,7 +31,7 @@ const (
 
 // fetched is a delivery that RabbitMQ may never make again.
 type fetched struct {
-	delivery
+	record.Batch
 	client *Client
 
 	// mu guards unsettled, which is empty once the messages are stored or published again.
@@ -71,7 +72,7 @@ func (c *Client) fill(s *session, d *fetched) error {
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.add(m)
+		add(&d.Batch, m)
 		d.unsettled, size = append(d.unsettled, m), size+len(m.Body)
 		return m.MessageCount > 0 && size < gatherBytes && len(d.unsettled) <= fetchMessages-fetchChannels, nil
 	}
@@ -101,22 +102,28 @@ func (d *fetched) Hold(ctx context.Context) error {
 	if err := d.client.republish(ctx, d.unsettled); err != nil {
 		return fmt.Errorf("return %d messages to the queue: %w", len(d.unsettled), err)
 	}
-	return d.settle(ctx)
+	return d.settle()
 }
 
-func (d *fetched) Commit(ctx context.Context) error {
+func (d *fetched) Commit(context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.unsettled) == 0 {
 		return nil
 	}
-	return d.settle(ctx)
+	return d.settle()
 }
 
-func (d *fetched) settle(ctx context.Context) error {
+func (d *fetched) settle() error {
+	messages := d.unsettled
 	d.unsettled = nil
 	d.client.fetched.Delete(d)
-	return d.delivery.Commit(ctx)
+	for _, m := range messages {
+		if err := m.Ack(false); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // returnFetched publishes again what is not committed.

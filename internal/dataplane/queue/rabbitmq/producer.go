@@ -76,17 +76,20 @@ func (c *Client) publish(s *session, messages []queue.Message) (queue.Outcomes, 
 	}
 	outcomes := make(queue.Outcomes, len(messages))
 	confirmations := make([]*amqp.DeferredConfirmation, len(messages))
-	for i := range messages {
-		m := &messages[i]
-		// Headers cannot span frames, and the server answers either excess by closing.
-		if len(m.Payload) > limit || len(m.Topic)+len(m.MessageID)+len(m.Properties)+record.Overhead > s.conn.Config.FrameSize {
-			outcomes[i] = queue.ErrTooLarge
-			continue
+	err = s.socket.together(func() (err error) {
+		for i := 0; i < len(messages) && err == nil; i++ {
+			m := &messages[i]
+			// Headers cannot span frames, and the server answers either excess by closing.
+			if len(m.Payload) > limit || len(m.Topic)+len(m.MessageID)+len(m.Properties)+record.Overhead > s.conn.Config.FrameSize {
+				outcomes[i] = queue.ErrTooLarge
+				continue
+			}
+			confirmations[i], err = p.channel.PublishWithDeferredConfirm("", c.settings.Queue, mandatory, false, newPublishing(m))
 		}
-		confirmations[i], err = p.channel.PublishWithDeferredConfirm("", c.settings.Queue, mandatory, false, newPublishing(m))
-		if err != nil {
-			return nil, p.failure(err)
-		}
+		return err
+	})
+	if err != nil {
+		return nil, p.failure(err)
 	}
 	for i, confirmation := range confirmations {
 		if confirmation != nil && !confirmation.Wait() {
