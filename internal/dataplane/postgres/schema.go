@@ -103,7 +103,7 @@ func (d design) create() string {
 		columns = append(columns, f.String())
 	}
 	columns = append(columns, `stored_at timestamptz NOT NULL DEFAULT now()`)
-	if d.routes[0] == nil && !hasField(content, keyField.name) {
+	if d.routes[0] == nil {
 		columns = append(columns, `dedup_key bytea`)
 	}
 	columns = append(columns, `stored_xid bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint`)

@@ -18,7 +18,7 @@ var (
 	columnName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 
 	// reservedColumns are Drover's own and PostgreSQL's.
-	reservedColumns = []string{"device_id", "received_at", "stored_at", "stored_xid", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+	reservedColumns = []string{"device_id", "received_at", "stored_at", "stored_xid", "dedup_key", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 )
 
 // Compile checks routes and prepares them. Its error names the first that is wrong.

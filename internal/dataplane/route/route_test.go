@@ -149,6 +149,7 @@ func TestCompileNamesWhatIsWrong(t *testing.T) {
 		"is not name or schema.name":        {{Table: `t"; DROP TABLE t`}},
 		`column "a\"": a name is`:           {with(column(`a"`, "text", "/a"))},
 		`does not know the type "text) --"`: {with(column("a", "text) --", "/a"))},
+		"stored_xid, dedup_key":             {with(column("dedup_key", "text", "/a"))},
 		"use the names":                     {with(column("device_id", "text", "/a"))},
 		"another column has that name":      {with(a, a)},
 		"is not a JSON pointer":             {with(column("a", "text", "a"))},
