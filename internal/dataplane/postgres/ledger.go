@@ -1,9 +1,7 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,6 +77,7 @@ const (
 	addStamps = `
 		INSERT INTO %s AS known SELECT $1, key, ($5::bigint[])[first:last] FROM unnest($2::bytea[], $3::int[], $4::int[]) AS fresh (key, first, last)
 		ON CONFLICT (key, slot) DO UPDATE SET marks = CASE WHEN NOT known.marks && excluded.marks THEN known.marks || excluded.marks END`
+	addIDs = `INSERT INTO %s SELECT unnest($1::smallint[]), unnest($2::bytea[]), ARRAY[unnest($3::bigint[])]`
 )
 
 var errRaced = errors.New("another worker stored some of the same messages meanwhile")
@@ -166,11 +165,8 @@ func selectRanges(home table) string {
 	return fmt.Sprintf(`SELECT key, runs FROM %s WHERE %s`, home.ranges(), anyKey)
 }
 
-// claim adds the fresh entries' ids and then the new stamps, each in key order, so that two workers cannot deadlock.
-func claim(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
-	if err := copyIDs(ctx, tx, home, m, fresh); err != nil {
-		return err
-	}
+// queueClaims goes in key order, so that two workers cannot deadlock.
+func queueClaims(tx *transaction, home table, m *memory, fresh []*entry) {
 	var keys [][]byte
 	var firsts, lasts []int32
 	var marks []int64
@@ -183,38 +179,19 @@ func claim(ctx context.Context, tx *transaction, home table, m *memory, fresh []
 	}
 	if len(keys) == 0 {
 		tx.queue(awaitStandbys)
-	} else {
-		tx.queue(fmt.Sprintf(addStamps, home.ledger()), m.slots[forgetting], keys, firsts, lasts, marks)
+		return
 	}
-	return nil
-}
+	tx.queue(fmt.Sprintf(addStamps, home.ledger()), m.slots[forgetting], keys, firsts, lasts, marks)
 
-// oneMark is a field of COPY's up to the value of its one bigint: the size, one dimension, no NULL, the type, one element from 1, and its size.
-const oneMark = "\x00\x00\x00\x20" + "\x00\x00\x00\x01" + "\x00\x00\x00\x00" + "\x00\x00\x00\x14" + "\x00\x00\x00\x01\x00\x00\x00\x01" + "\x00\x00\x00\x08"
-
-func copyIDs(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
-	const fields, slotSize, usualRow = 3, 2, 104
-	var rows []byte
+	slots, ids, times := make([]int16, 0, len(fresh)), make(pgtype.FlatArray[[]byte], 0, len(fresh)), make([]int64, 0, len(fresh))
 	for _, e := range fresh {
-		if !keyedByID(e.Message) {
-			continue
+		if keyedByID(e.Message) {
+			slots, ids, times = append(slots, m.slotFor(e)), append(ids, e.rowKey), append(times, e.ReceivedAt.UnixMicro())
 		}
-		if rows == nil {
-			rows = append(make([]byte, 0, usualRow*len(fresh)), copyHeader...)
-		}
-		rows = binary.BigEndian.AppendUint16(rows, fields)
-		rows = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(rows, slotSize), uint16(m.slotFor(e)))
-		rows = append(binary.BigEndian.AppendUint32(rows, uint32(len(e.rowKey))), e.rowKey...)
-		rows = binary.BigEndian.AppendUint64(append(rows, oneMark...), uint64(e.ReceivedAt.UnixMicro()))
 	}
-	if rows == nil {
-		return nil
+	if len(ids) > 0 {
+		tx.queue(fmt.Sprintf(addIDs, home.ledger()), slots, ids, times)
 	}
-	if err := tx.flush(ctx); err != nil {
-		return err
-	}
-	_, err := tx.conn.PgConn().CopyFrom(ctx, bytes.NewReader(append(rows, copyTrailer...)), fmt.Sprintf(`COPY %s (slot, key, marks) FROM STDIN (FORMAT binary)`, home.ledger()))
-	return err
 }
 
 // lostRace reports whether a transaction failed only because of another worker's.
