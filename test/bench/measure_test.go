@@ -25,7 +25,7 @@ const (
 func measureLoad(s *system, f figures, suffix string, send load, counters map[string]*atomic.Int64) {
 	ctx, stop := context.WithCancel(s.b.Context())
 	defer stop()
-	sent := make(chan error, 1)
+	sent, cpuBefore := make(chan error, 1), s.cpu()
 	go func() { sent <- send(ctx) }()
 	counts := func() usage {
 		u := usage{"acknowledgedPerSecond": float64(s.acknowledged.Load())}
@@ -36,13 +36,16 @@ func measureLoad(s *system, f figures, suffix string, send load, counters map[st
 	}
 	time.Sleep(warmUp)
 	profiled := s.profile(*sustain)
-	cpuBefore, countsBefore, start := s.cpu(), counts(), time.Now()
+	countsBefore, start := counts(), time.Now()
 	time.Sleep(*sustain)
-	cpuAfter, countsAfter, end, memory := s.cpu(), counts(), time.Now(), s.memory()
+	countsAfter, end, memory := counts(), time.Now(), s.memory()
 	profiled()
 	stop()
 	must.NoError(s.b, <-sent)
-	f.add("lost"+suffix, s.settle())
+	lost := s.settle()
+	f.add("lost"+suffix, lost)
+	// This runs until the last row, or a system that acknowledges ahead would pay for rows that it has yet to store.
+	cpu := s.cpu().since(cpuBefore, float64(s.acknowledged.Load())-lost)
 
 	// Counted afterwards, so that the count takes no processor from the load.
 	rows, seconds := s.number(`SELECT count(*) FROM messages WHERE stored_at >= $1 AND stored_at < $2`, start, end), end.Sub(start).Seconds()
@@ -53,7 +56,6 @@ func measureLoad(s *system, f figures, suffix string, send load, counters map[st
 	for name, rate := range countsAfter.since(countsBefore, seconds) {
 		f.add(name+suffix, rate)
 	}
-	cpu := cpuAfter.since(cpuBefore, rows)
 	f.add("cpuPerRowWithPostgres"+suffix, cpu.without(partLoad))
 	f.add("cpuPerRow"+suffix, cpu.without(partLoad, partPostgres))
 	f.addParts("cpuPerRow"+suffix, cpu)

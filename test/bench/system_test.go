@@ -183,6 +183,9 @@ func (s *system) byPart(figure func(procfs.ProcStat) float64) usage {
 		if err != nil {
 			continue // it has ended
 		}
+		if stat.PID == int(s.database.PgConn().PID()) {
+			continue // it serves the benchmark's own queries
+		}
 		if stat.PID == os.Getpid() {
 			sums[partLoad] = figure(stat)
 		}
