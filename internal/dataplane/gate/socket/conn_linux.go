@@ -14,8 +14,8 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
 )
 
-// conn is a stream socket. Unlike Go's own, it fails for a deadline only where it would
-// otherwise wait, so a process that was frozen still reads what came meanwhile.
+// conn is a stream socket. Unlike Go's own, it still reads what had arrived when it found
+// its deadline past, so a process that was frozen does not take its peers for silent.
 type conn struct {
 	// mu is held during each system call, none of which blocks. So no event
 	// falls between a call and its conclusion, and no call meets a closed descriptor.
@@ -28,7 +28,10 @@ type conn struct {
 	drained bool
 	// hungUp means that the stream's end may lie behind its bytes, with no event left to tell of it.
 	hungUp bool
-	resume func()
+	// overdue means that a read has found this deadline past. Reading then ends after grace more bytes, however fast the peer sends.
+	overdue bool
+	grace   int64
+	resume  func()
 
 	readDeadline, writeDeadline time.Time
 	// The timer is set only for a wait, and only ever moved earlier, so a busy connection leaves it alone.
@@ -49,12 +52,14 @@ func (c *conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.closed {
-		late := isPast(c.readDeadline)
-		if !c.drained || late {
+		if !c.overdue && isPast(c.readDeadline) {
+			c.overdue, c.drained, c.grace = true, false, c.unread()+1 // one more for the end of the stream
+		}
+		if !c.drained && (!c.overdue || c.grace > 0) {
 			n, err := syscall.Read(c.fd, p)
 			switch {
 			case n > 0 || len(p) == 0:
-				c.drained = n < len(p) && !c.hungUp
+				c.drained, c.grace = n < len(p) && !c.hungUp, c.grace-int64(n)
 				return max(n, 0), nil
 			case err == nil:
 				return 0, io.EOF
@@ -64,7 +69,7 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.drained = true
 		}
 		switch {
-		case late:
+		case c.overdue:
 			return 0, c.failure("read", os.ErrDeadlineExceeded)
 		case c.noWait:
 			return 0, ErrEmpty
@@ -159,12 +164,11 @@ func (c *conn) wakeBy(deadline time.Time) {
 func isPast(deadline time.Time) bool { return !deadline.IsZero() && time.Until(deadline) <= 0 }
 
 func (c *conn) SetDeadline(t time.Time) error {
-	c.change(func() { c.readDeadline, c.writeDeadline = t, t })
-	return nil
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
 func (c *conn) SetReadDeadline(t time.Time) error {
-	c.change(func() { c.readDeadline = t })
+	c.change(func() { c.readDeadline, c.overdue = t, c.overdue && t.Equal(c.readDeadline) })
 	return nil
 }
 
@@ -190,11 +194,16 @@ func (c *conn) CloseWrite() error {
 
 // Unread is the number of bytes that the kernel holds, or 0 if it does not say.
 func (c *conn) Unread() int64 {
-	var n uint32
-	_ = c.control("ioctl", func() (err error) {
-		n, err = unix.IoctlGetUint32(c.fd, unix.SIOCINQ)
-		return err
-	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.unread()
+}
+
+func (c *conn) unread() int64 {
+	if c.closed {
+		return 0
+	}
+	n, _ := unix.IoctlGetUint32(c.fd, unix.SIOCINQ)
 	return int64(n)
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -156,6 +157,33 @@ func TestWhatHasArrivedIsReadAfterTheDeadline(t *testing.T) {
 		ours.drained, ours.readDeadline = true, time.Unix(1, 0)
 		ours.mu.Unlock()
 		must.Get(read(make([]byte, 2)))
+	})
+}
+
+// TLS and WebSocket read on by themselves through records and frames that hold no data.
+func TestAPeerThatKeepsSendingDoesNotOutlastTheDeadline(t *testing.T) {
+	onEachWayToRead(t, func(t *testing.T, read func([]byte) (int, error), ours *conn, theirs net.Conn) {
+		arrive := func(text string) {
+			had := ours.Unread()
+			must.Get(theirs.Write([]byte(text)))
+			for ours.Unread() == had {
+				runtime.Gosched()
+			}
+		}
+		for deadline := range int64(2) {
+			arrive("early")
+			early, got := int(ours.Unread()), 0
+			var err error
+			for ; err == nil && got < 100; arrive("x") {
+				must.NoError(t, ours.SetReadDeadline(time.Unix(1+deadline, 0)))
+				var n int
+				n, err = read(make([]byte, 1))
+				got += n
+			}
+			if !errors.Is(err, os.ErrDeadlineExceeded) || got < early {
+				t.Fatalf("%d bytes came in time, and %d were read: %v", early, got, err)
+			}
+		}
 	})
 }
 
