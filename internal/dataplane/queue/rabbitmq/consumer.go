@@ -52,7 +52,11 @@ func (c *Client) Receive(ctx context.Context) (queue.Delivery, error) {
 		}
 	}
 	d := &delivery{acks: s.acks}
-	defer func() { s.lastAt = time.Now() }()
+	defer func() {
+		if d.count > 0 {
+			s.lastAt = time.Now()
+		}
+	}()
 	timer := time.NewTimer(firstMessageWait)
 	defer timer.Stop()
 	// Half the prefetch, so that the next delivery arrives while this one is written.
