@@ -192,7 +192,7 @@ drain() {
     kubectl uncordon "$node"
     await_ready
   done
-  finish 30
+  finish 15
 }
 
 # queue_leader: the server that last became the leader of the stream of messages.
@@ -202,15 +202,14 @@ queue_leader() {
 
 all_brokers_off() { [[ $(broker_nodes | grep -cvx "$1") == 3 ]]; }
 
-# lose NODE HOW UNDO: the pipeline must get by without the node, and with nobody's help.
-lose() {
-  $nodes "$2" "$1"
+# get_by_without NODE UNDO: the pipeline must work with nobody's help, and again once the node is back.
+get_by_without() {
   await 240 "the status to name the lost queue server" has_condition NodeLost
   await 240 "three brokers on the other nodes" all_brokers_off "$1"
   await 300 "every device to be stored again" all_stored_since "$(sql 'SELECT now()')"
   command_devices -mqtt "$(status_of endpoint)" -prefix "staying-$prefix" -devices 8 -commands 2 -over 0s -stay 10000h -timeout 3m
   await_presence
-  $nodes "$3" "$1"
+  $nodes "$2" "$1"
   await 300 "every pod to work again" d status
   not has_condition NodeLost || die "the node is back, and the status says that it is lost"
 }
@@ -226,18 +225,27 @@ spread_brokers() {
 }
 
 kill_node() {
-  scene "Kill the worker's node, and boot it again"
+  scene "Kill the worker's node in the middle of a transaction, and boot it again"
+  local node
   spread_brokers
   begin
-  lose "$(k get pods "$(of worker)" -o 'jsonpath={.items[0].spec.nodeName}')" kill start
+  node=$(k get pods "$(of worker)" -o 'jsonpath={.items[0].spec.nodeName}')
+  sql 'BEGIN; LOCK messages IN SHARE MODE; SELECT pg_sleep(300)' &>/dev/null &
+  await 60 "the worker to wait in a COPY" sql_gives t "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE 'COPY%'"
+  $nodes kill "$node"
+  sql "SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'PgSleep'" >/dev/null
+  get_by_without "$node" start
   finish 45
 }
 
 cut_node() {
   scene "Cut off the node of the queue's leader, and heal it"
+  local node
   spread_brokers
   begin
-  lose "$(node_of "$(queue_leader)")" cut heal
+  node=$(node_of "$(queue_leader)")
+  $nodes cut "$node"
+  get_by_without "$node" heal
   finish 45
 }
 

@@ -20,8 +20,13 @@ const (
 	// wrote, and fail workers that meet on one key.
 	begin = `BEGIN ISOLATION LEVEL READ COMMITTED`
 
+	// A worker whose node dies closes no connection, and by default the server would hold its locks for two hours,
+	// with every other worker waiting. The first setting also works behind a pooler, and the others also within a COPY.
+	endIfAbandoned = `SELECT set_config('idle_in_transaction_session_timeout', '15s', true), set_config('tcp_user_timeout', '30s', true),
+		set_config('tcp_keepalives_idle', '15s', true), set_config('tcp_keepalives_interval', '5s', true)`
+
 	// Compiling a look-up of many keys would take longer than running it.
-	requireDurableCommit = `SELECT set_config('client_min_messages', 'warning', true), set_config('jit', 'off', true),
+	requireDurableCommit = endIfAbandoned + `, set_config('client_min_messages', 'warning', true), set_config('jit', 'off', true),
 		CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) END`
 
 	// awaitStandbys makes a transaction that wrote nothing wait for the standbys all the same. The rows
@@ -31,7 +36,7 @@ const (
 	unreplicatedKey = "drover.unreplicated"
 )
 
-var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
+var readCommitted = pgx.TxOptions{BeginQuery: begin + "; " + endIfAbandoned}
 
 var errUnreplicated = errors.New("the wait for a synchronous standby was cancelled")
 
