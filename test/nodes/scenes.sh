@@ -83,7 +83,7 @@ install() {
 
   scene "Delete the pipeline, and apply it again"
   service=$(k get service sales-mqtt -o 'jsonpath={.metadata.uid} {.status}')
-  k delete ingestpipeline sales --cascade foreground --timeout 6m
+  k delete ingestpipeline sales --cascade=foreground --timeout 6m
   k apply -f test/nodes/pipeline.yaml
   await_ready
   [[ $service == "$(k get service sales-mqtt -o 'jsonpath={.metadata.uid} {.status}')" ]] || die "the load balancer's address went with the pipeline"
