@@ -4,6 +4,7 @@
 package bench
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -12,13 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-iot/drover/test/must"
 	"github.com/drover-iot/drover/test/stack"
 )
 
 const allCases = "small,bursts,fixed,backend,large,large-bursts,many,idle,drain,storm"
 
 var (
-	systemNames = flag.String("systems", "drover,baseline,like-work,rabbitmq-mqtt,three-servers", "the systems to measure")
+	systemNames = flag.String("systems", "drover,baseline,baseline-nagle,like-work,rabbitmq-mqtt,three-servers", "the systems to measure")
 	caseNames   = flag.String("cases", allCases, "the cases to run")
 	runs        = flag.Int("runs", 3, "runs of each case")
 	sustain     = flag.Duration("sustain", 5*time.Second, "length of each load")
@@ -57,7 +59,8 @@ type contender struct {
 var contenders = []contender{
 	{"drover", "Drover", startDrover, allCases},
 	{"three-servers", "Drover, three queue servers", startThreeServers, "small,bursts,fixed,large"},
-	{"baseline", "Fastest baseline", startBaseline, "small,bursts,fixed,backend,large,large-bursts,many,idle"},
+	{"baseline", "Baseline", baseline(false), "small,bursts,fixed,backend,large,large-bursts,many,idle"},
+	{"baseline-nagle", "Baseline with Nagle's algorithm", baseline(true), "small,bursts,backend,large,large-bursts"},
 	{"like-work", "Like-work baseline", startLikeWork, "small,bursts,fixed,large"},
 	{"rabbitmq-mqtt", "RabbitMQ's MQTT listener", startRabbitMQPeer, "small,bursts,fixed"},
 	{"on-kafka", "Drover on Kafka", func(b *testing.B) *system { return startOnKafka(b, 1) }, "small,fixed,many"},
@@ -89,7 +92,7 @@ func listed(list, name string) bool { return slices.Contains(strings.Split(list,
 
 // BenchmarkSystems has the systems take turns, so that a slow minute of the machine does not fall on one alone.
 func BenchmarkSystems(b *testing.B) {
-	checkNames(b)
+	must.NoError(b, checkFlags())
 	results := map[string]figures{}
 	for run := range *runs {
 		for _, sitting := range sittings {
@@ -116,15 +119,26 @@ func BenchmarkSystems(b *testing.B) {
 	report(b, results)
 }
 
-func checkNames(b *testing.B) {
+func checkFlags() error {
+	if *runs < 1 || *sustain < time.Second || !(*scale > 0) || *fixedRate < 1 {
+		return errors.New("-runs and -rate must be at least 1, -sustain at least 1s, and -scale above 0")
+	}
 	for name := range strings.SplitSeq(*systemNames, ",") {
 		if !slices.ContainsFunc(contenders, func(c contender) bool { return c.name == name }) {
-			b.Fatalf("-systems: there is no system %q", name)
+			return fmt.Errorf("-systems: there is no system %q", name)
 		}
 	}
 	for name := range strings.SplitSeq(*caseNames, ",") {
 		if !slices.ContainsFunc(slices.Concat(sittings...), func(c benchCase) bool { return c.name == name }) {
-			b.Fatalf("-cases: there is no case %q", name)
+			return fmt.Errorf("-cases: there is no case %q", name)
 		}
 	}
+	for _, c := range contenders {
+		for name := range strings.SplitSeq(c.cases, ",") {
+			if listed(*systemNames, c.name) && listed(*caseNames, name) {
+				return nil
+			}
+		}
+	}
+	return errors.New("none of -cases applies to any of -systems")
 }

@@ -3,12 +3,13 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover-iot/drover/internal/dataplane/health"
@@ -161,6 +162,8 @@ func measureDrain(s *system, f figures) {
 	fleet := s.connectFleet(200)
 	defer fleet.disconnect()
 	thaw := s.stack.Freeze(partWorker)
+	// The worker's last fetch must run out. A record that went to it could come again seconds after the rest.
+	time.Sleep(2 * time.Second)
 	bursts := int(sustain.Seconds()*50_000)/len(fleet)/inFlight + 1
 	must.NoError(s.b, fleet.each(len(fleet), func(i int) (err error) {
 		for n := 0; n < bursts && err == nil; n++ {
@@ -180,28 +183,35 @@ func measureDrain(s *system, f figures) {
 	drained := s.number(`SELECT count(*) / extract(epoch FROM last - min(stored_at))
 		FROM messages, (SELECT max(stored_at) AS last FROM messages) AS l WHERE stored_at < last GROUP BY last`)
 
-	s.exec(`CREATE UNLOGGED TABLE source AS SELECT device_id, message_id, topic, received_at, payload::text, dedup_key FROM messages ORDER BY stored_at, dedup_key`)
-	s.emptyTable()
-	var halves errgroup.Group
-	var conns [2]*pgx.Conn
-	for half := range conns {
-		conns[half] = must.Get(pgx.Connect(s.b.Context(), s.databaseURL))
-		defer conns[half].Close(s.b.Context())
-	}
-	start := time.Now()
-	for half, conn := range conns {
-		halves.Go(func() error {
-			_, err := conn.Exec(s.b.Context(), fmt.Sprintf(`INSERT INTO messages (device_id, message_id, topic, received_at, payload, dedup_key)
-				SELECT device_id, message_id, topic, received_at, payload::jsonb, dedup_key FROM source WHERE hashtext(device_id) & 1 = %d`, half))
-			return err
-		})
-	}
-	must.NoError(s.b, halves.Wait())
-	alone := rows / time.Since(start).Seconds()
+	alone := rows / s.refillTable().Seconds()
 	f.add("drain.rows", rows)
 	f.add("drain.rowsPerSecond", drained)
 	f.add("drain.postgresAloneRowsPerSecond", alone)
 	f.add("drainOverPostgresAlone", drained/alone)
-	s.exec(`DROP TABLE source`)
 	s.emptyTable()
+}
+
+// refillTable times PostgreSQL at its best: the table's rows again, in one binary COPY on each of two connections.
+func (s *system) refillTable() time.Duration {
+	const columns = "device_id, message_id, topic, received_at, payload, dedup_key"
+	ctx := s.b.Context()
+	var conns [2]*pgconn.PgConn
+	var rows [2]bytes.Buffer
+	for half := range conns {
+		conns[half] = must.Get(pgconn.Connect(ctx, s.databaseURL))
+		defer conns[half].Close(ctx)
+		must.Get(conns[half].CopyTo(ctx, &rows[half], fmt.Sprintf(`COPY (SELECT %s FROM messages WHERE hashtext(device_id) & 1 = %d
+			ORDER BY stored_at, device_id, received_at) TO STDOUT (FORMAT binary)`, columns, half)))
+	}
+	s.emptyTable()
+	var halves errgroup.Group
+	start := time.Now()
+	for half, conn := range conns {
+		halves.Go(func() error {
+			_, err := conn.CopyFrom(ctx, &rows[half], `COPY messages (`+columns+`) FROM STDIN (FORMAT binary)`)
+			return err
+		})
+	}
+	must.NoError(s.b, halves.Wait())
+	return time.Since(start)
 }

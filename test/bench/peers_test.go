@@ -65,14 +65,17 @@ CREATE TABLE messages (
 CREATE INDEX ON messages (device_id, time);
 CREATE INDEX ON messages USING brin (stored_at, stored_xid)`
 
-// startBaseline does the least that Mosquitto and Telegraf can do.
-func startBaseline(b *testing.B) *system {
-	return startMosquittoAndTelegraf(b, cheapestTable, "max_inflight_messages 0", "qos = 0")
+// baseline does the least that Mosquitto and Telegraf can do. Nagle's algorithm, which is Mosquitto's default
+// and not the gate's, saves it segments, but holds back the rest of a burst's acknowledgements for 40 ms.
+func baseline(nagle bool) func(*testing.B) *system {
+	return func(b *testing.B) *system {
+		return startMosquittoAndTelegraf(b, cheapestTable, fmt.Sprint("max_inflight_messages 0\nset_tcp_nodelay ", !nagle), "qos = 0")
+	}
 }
 
 // startLikeWork comes as near to Drover's work as they can: Mosquitto keeps a message until its row is committed.
 func startLikeWork(b *testing.B) *system {
-	return startMosquittoAndTelegraf(b, indexedTable, "max_inflight_messages 10000\npersistence true", `qos = 1
+	return startMosquittoAndTelegraf(b, indexedTable, "max_inflight_messages 10000\npersistence true\nset_tcp_nodelay true", `qos = 1
 persistent_session = true
 client_id = "telegraf"
 [[inputs.mqtt_consumer.topic_parsing]]

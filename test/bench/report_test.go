@@ -59,11 +59,20 @@ var targets = []struct {
 	{key: "drainOverPostgresAlone", bound: "at least 0.85", own: true},
 }
 
+// bestBaseline takes each figure from the baseline that did better at it.
+func (r results) bestBaseline(name string) summary {
+	best, higherIsBetter := r["baseline"][name], strings.Contains(name, "PerSecond")
+	if other, measured := r["baseline-nagle"][name]; measured && (best.Median == 0 || other.Median > best.Median == higherIsBetter) {
+		return other
+	}
+	return best
+}
+
 func (r results) ratios() map[string]float64 {
 	ratios := map[string]float64{}
 	for _, target := range targets {
 		ours, measured := r["drover"][target.key]
-		switch theirs := r["baseline"][target.key]; {
+		switch theirs := r.bestBaseline(target.key); {
 		case measured && target.own:
 			ratios[target.key] = ours.Median
 		case measured && theirs.Median != 0:

@@ -7,10 +7,13 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover-iot/drover/internal/auth/pki"
@@ -70,15 +73,21 @@ func runStorm(in io.Reader, out io.Writer) error {
 		_, _ = io.Copy(io.Discard, orders) // any end will do
 		stop()
 	}()
-	start, arrivals := time.Now(), 0
-	for ; ctx.Err() == nil; arrivals++ {
-		time.Sleep(time.Until(start.Add(time.Duration(arrivals) * time.Second / time.Duration(order.PerSecond))))
-		i := arrivals % len(configs)
+	// Only those count that the gate has let in or turned away, since a starved process still keeps its timetable.
+	var arrivals atomic.Int64
+	start := time.Now()
+	for n := 0; ctx.Err() == nil; n++ {
+		time.Sleep(time.Until(start.Add(time.Duration(n) * time.Second / time.Duration(order.PerSecond))))
+		i := n % len(configs)
 		go func() {
-			if d, err := connect(ctx, order.Address, stormID(i), configs[i]); err == nil {
+			d, err := connect(ctx, order.Address, stormID(i), configs[i])
+			if err == nil {
 				_ = d.conn.Close()
+			}
+			if failure, _ := errors.AsType[*net.OpError](err); ctx.Err() == nil && (failure == nil || failure.Op != "dial") {
+				arrivals.Add(1)
 			}
 		}()
 	}
-	return json.NewEncoder(out).Encode(float64(arrivals) / time.Since(start).Seconds())
+	return json.NewEncoder(out).Encode(float64(arrivals.Load()) / time.Since(start).Seconds())
 }

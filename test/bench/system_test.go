@@ -114,6 +114,8 @@ func (s *system) openDatabase(url string) {
 		return err
 	})
 	s.b.Cleanup(func() { _ = s.database.Close(context.Background()) })
+	// Parallel workers would charge the benchmark's own queries to the system, most of all to one that stores late.
+	s.exec(`SET max_parallel_workers_per_gather = 0`)
 }
 
 func (s *system) exec(sql string) {

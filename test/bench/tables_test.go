@@ -57,6 +57,7 @@ func (r results) markdown() string {
 		r.bySystem(slices.Concat(parts, memory)),
 		r.bySystem([]row{
 			line("p99 ms to acknowledge: calm / in a storm", "storm.p99MsCalm", "storm.p99Ms"),
+			line("Peers a second that reach the gate in the storm", "storm.arrivalsPerSecond"),
 			line("The storm's p99 ÷ calm", "stormP99OverCalm"),
 			line("Rows a second: a backlog's drain / PostgreSQL alone", "drain.rowsPerSecond", "drain.postgresAloneRowsPerSecond"),
 			line("The drain ÷ PostgreSQL alone", "drainOverPostgresAlone"),
@@ -78,7 +79,7 @@ func (r results) againstBaseline() string {
 	}
 	for _, row := range headline {
 		ours, measured := r["drover"][row.names[0]]
-		if theirs := r["baseline"][row.names[0]]; measured && theirs.Median != 0 {
+		if theirs := r.bestBaseline(row.names[0]); measured && theirs.Median != 0 {
 			cells = append(cells, []string{row.title, withRange(ours), withRange(theirs), fmt.Sprintf("%.2f", ours.Median/theirs.Median)})
 		}
 	}
