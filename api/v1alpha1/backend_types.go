@@ -10,7 +10,7 @@ type Backend struct {
 	Name string `json:"name"`
 
 	// Publish lists the filters within which it may publish. A message on one of
-	// topics.commands waits for its device; any other reaches the devices that are connected.
+	// topics.commands waits for its device; any other reaches the devices' sessions.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1

@@ -101,7 +101,7 @@ type IngestPipelineSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	Routes []Route `json:"routes,omitempty"`
 
-	// Backends are programs that send commands or watch live messages. A change restarts no pod.
+	// Backends are programs that send commands or subscribe to messages. A change restarts no pod.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -338,7 +338,7 @@ type TopicsSpec struct {
 	IDProperty string `json:"idProperty,omitempty"`
 
 	// DedupWindow limits how long a message id is remembered, for devices whose counter restarts
-	// at each boot. Workers then write one batch at a time. By default, as long as its row exists.
+	// at each boot. Workers then write one batch at a time. By default, 90 days or more.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=16
@@ -394,8 +394,8 @@ type DatabaseSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z_][a-z0-9_]{0,47}[.])?[a-z_][a-z0-9_]{0,47}$')",message="must be name or schema.name, each up to 48 lower-case letters, digits or underscores, and not starting with a digit"
 	Table string `json:"table,omitempty"`
 
-	// Retention, if set, has workers delete each row this long after it was stored, in
-	// small batches. It is from 1h to 876000h; 90 days are 2160h. By default rows are kept.
+	// Retention, if set, has workers delete rows once they are this old.
+	// It is from 1h to 876000h; 90 days are 2160h. By default rows are kept.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=16

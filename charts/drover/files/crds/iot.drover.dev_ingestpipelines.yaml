@@ -78,8 +78,8 @@ spec:
             description: Spec is the pipeline that you want.
             properties:
               backends:
-                description: Backends are programs that send commands or watch live
-                  messages. A change restarts no pod.
+                description: Backends are programs that send commands or subscribe
+                  to messages. A change restarts no pod.
                 items:
                   description: Backend is a program that connects to the Service <name>-backend,
                     and sees all the brokers as one.
@@ -93,7 +93,7 @@ spec:
                     publish:
                       description: |-
                         Publish lists the filters within which it may publish. A message on one of
-                        topics.commands waits for its device; any other reaches the devices that are connected.
+                        topics.commands waits for its device; any other reaches the devices' sessions.
                       items:
                         description: TopicFilter is an MQTT topic filter.
                         maxLength: 256
@@ -852,8 +852,8 @@ spec:
                 properties:
                   retention:
                     description: |-
-                      Retention, if set, has workers delete each row this long after it was stored, in
-                      small batches. It is from 1h to 876000h; 90 days are 2160h. By default rows are kept.
+                      Retention, if set, has workers delete rows once they are this old.
+                      It is from 1h to 876000h; 90 days are 2160h. By default rows are kept.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
@@ -2767,7 +2767,7 @@ spec:
                   dedupWindow:
                     description: |-
                       DedupWindow limits how long a message id is remembered, for devices whose counter restarts
-                      at each boot. Workers then write one batch at a time. By default, as long as its row exists.
+                      at each boot. Workers then write one batch at a time. By default, 90 days or more.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
