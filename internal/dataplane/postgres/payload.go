@@ -69,9 +69,10 @@ func exponentOf(text []byte) (exponent int, fits bool) {
 	text = bytes.TrimPrefix(text, []byte("-"))
 	integer, fraction := len(text), 0
 	for i, c := range text {
-		if c == '.' {
+		switch c {
+		case '.':
 			integer, fraction = i, len(text)-i-1
-		} else if c == 'e' || c == 'E' {
+		case 'e', 'E':
 			parsed, err := strconv.ParseInt(string(text[i+1:]), 10, 24)
 			return int(parsed), err == nil && numeric.Fits(min(integer, i), max(0, i-integer-1), int(parsed))
 		}
