@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/drover-iot/drover/internal/dataplane/gate"
@@ -83,7 +84,9 @@ type warned struct {
 
 func (w warned) Report(ctx context.Context) health.Report {
 	report := w.Role.Report(ctx)
-	if w.warning == nil {
+	// An outage of the database has its own check, and is no reason to turn the record off.
+	databaseDown := slices.ContainsFunc(report.Checks, func(c health.Check) bool { return c.Stage == health.StageDatabase && c.Problem != "" })
+	if w.warning == nil || databaseDown {
 		return report
 	}
 	if warning := w.warning(); warning != nil {
