@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command with the named tools at hand, installing those that are missing.
-# usage: with-tools.sh [envtest|mosquitto|postgres|newest-postgres|partman|pgbouncer|golangci-lint|promtool|shellcheck|actionlint|firmware|kind|helm|kafka|rabbitmq|rabbitmq3|moto|telegraf|clients|bearssl|pip|ruff-mypy|cryptography|eslint|console|chromium|tsc|jdk|dotnet|azure-c|released]... -- COMMAND...
+# usage: with-tools.sh [envtest|mosquitto|postgres|newest-postgres|partman|pgbouncer|golangci-lint|promtool|shellcheck|actionlint|firmware|kind|helm|kafka|rabbitmq|rabbitmq3|moto|telegraf|clients|bearssl|pip|ruff-mypy|cryptography|eslint|console|chromium|tsc|jdk|dotnet|azure-c|released|neighbours]... -- COMMAND...
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/bin/tools
@@ -307,6 +307,9 @@ need_released() {
   rm -rf "$source"
   mv "$RELEASED_BIN.new" "$RELEASED_BIN"
 }
+
+# shellcheck source=../test/neighbours/tools.sh
+source "${tools%/bin/tools}/test/neighbours/tools.sh"
 
 # Suites that run at once take turns at installing.
 exec 9>"$tools/lock"

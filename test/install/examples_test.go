@@ -33,6 +33,8 @@ func TestExamplesBuild(t *testing.T) {
 	if objects(t, fleet)["Cluster fleet/fleet-db"] == nil || !strings.Contains(fleet, " name: fleet-db-app") {
 		t.Error("the pipeline must use the Secret <cluster>-app, which CloudNativePG writes")
 	}
+	s.run(stack.Program, "validate", "-f", s.file("certified.yaml", s.run("kubectl kustomize examples/cert-manager")))
+	s.run("kubectl kustomize examples/prometheus")
 }
 
 // The check runs in the interpreter that Argo CD embeds, without the libraries that it withholds.
