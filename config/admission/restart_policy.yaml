@@ -14,6 +14,9 @@ spec:
     resourceRules:
     - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: Namespaced}
   matchConditions:
+  # The operator paces its own rollouts, and must be able to mend a stuck one. A pipeline's pod.annotations may hold restartedAt.
+  - name: not-the-operator
+    expression: request.options.?fieldManager.orValue('') != 'drover'
   - name: restart
     expression: >-
       object.spec.template.metadata.?annotations[?'kubectl.kubernetes.io/restartedAt'] !=

@@ -59,7 +59,7 @@ func testLeaderElection(_ *testing.T, s *shell) {
 	s.expectReconciled("later", "drover:next")
 }
 
-// testOneRollout plays the StatefulSet controller. No operator runs, so nothing undoes its changes.
+// testOneRollout plays the StatefulSet controller. No operator runs until the end, so nothing undoes its changes.
 func testOneRollout(_ *testing.T, s *shell) {
 	const patch = "kubectl -n fleet patch statefulset sales-queue --type merge "
 	restarts := 0
@@ -78,6 +78,13 @@ func testOneRollout(_ *testing.T, s *shell) {
 	s.run(patch + `-p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}`)
 	s.run(patch + `--subresource status -p {"status":{"currentRevision":"b"}}`)
 	s.run(restart())
+
+	// A restart by way of the spec, or the revert of one, may come with the change that mends a stuck rollout.
+	s.run(patch + `--subresource status -p {"status":{"updateRevision":"c"}}`)
+	s.refuse("a rollout is under way", restart())
+	s.run(`kubectl -n fleet patch ingestpipeline sales --type merge -p {"spec":{"queue":{"managed":{"pod":{"annotations":{"kubectl.kubernetes.io/restartedAt":"spec"}}}}}}`)
+	s.startOperator("mender")
+	s.run(`kubectl -n fleet wait statefulset/sales-queue --timeout 3m --for jsonpath={.spec.template.metadata.annotations.kubectl\.kubernetes\.io/restartedAt}=spec`)
 }
 
 func testOperatorRights(_ *testing.T, s *shell) {
