@@ -182,7 +182,7 @@ verify-nodes: build image ## Upgrade, roll, kill, cut off and drain three nodes 
 .PHONY: verify-neighbours
 verify-neighbours: override IMG = drover:dev
 verify-neighbours: build image ## Run the examples with Flux, CloudNativePG, cert-manager, KEDA and Prometheus; SCENES picks some
-	hack/with-tools.sh mosquitto helm neighbours -- test/neighbours/run.sh $(SCENES)
+	hack/with-tools.sh mosquitto helm kafka rabbitmq neighbours -- test/neighbours/run.sh $(SCENES)
 
 bench-operator: build ## Measure the operator's memory with 200 pipelines and 5,000 other Secrets
 	hack/with-tools.sh envtest -- go test ./test/cost -run NONE -bench . -benchtime 1x -timeout 20m

@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # The files in examples/, with the programs that they are written for. run.sh starts this on the test cluster's network.
-# Arguments name the scenes to play, by default all. Every scene needs start, all after flux need flux, and keda needs prometheus.
+# Arguments name the scenes to play, by default all. Every scene needs start, all after flux need flux, and KEDA's need prometheus.
 set -euo pipefail
 # shellcheck source=../e2e/steps.sh
 source test/e2e/steps.sh
 # shellcheck source=install.sh
 source test/neighbours/install.sh
+# shellcheck source=queues.sh
+source test/neighbours/queues.sh
 # The repository and the logs outlast a run.
 namespace=fleet state=$PWD/bin/neighbours repository=$state/drover database_url=''
 sample=$repository/config/samples/iot_v1alpha1_ingestpipeline.yaml
@@ -287,8 +289,7 @@ keda() {
   # 45 MiB, which is three workers' worth.
   head -c 128K /dev/urandom >"$work/payload"
   d issue bulky --out "$work/bulky"
-  timeout 120 mosquitto_pub -h sales-mqtt.fleet.svc -p 8883 --cafile "$work/bulky/ca.crt" --cert "$work/bulky/tls.crt" --key "$work/bulky/tls.key" \
-    -q 1 -t devices/bulky/telemetry/x -f "$work/payload" --repeat 360
+  send bulky -f "$work/payload" --repeat 360
   await 180 "three workers" gives 3 status_of workers
   no_drift fleet
   push "Let the workers run" '/^  workers:/d'
@@ -296,6 +297,12 @@ keda() {
   await 180 "the backlog to be stored" sql_gives 360 "SELECT count(*) FROM sales WHERE device_id = 'bulky'"
   gives 3 status_of workers || die "a commit undid the scaling"
   k delete -f examples/keda/managed.yaml
+}
+
+# send DEVICE FLAG...: like publish, for many messages.
+send() {
+  timeout 240 mosquitto_pub -h "$pipeline-mqtt.fleet.svc" -p 8883 --cafile "$work/$1/ca.crt" --cert "$work/$1/tls.crt" --key "$work/$1/tls.key" \
+    -q 1 -t "devices/$1/telemetry/x" "${@:2}"
 }
 
 # Workers make that table at their first paced write.
@@ -328,6 +335,6 @@ retained() {
   } | jq -r '.items[].metadata | "\(.name) \(.uid) \(.deletionTimestamp)"'
 }
 
-(($#)) || set -- start chart flux argocd cloudnative_pg cert_manager prometheus keda prune
+(($#)) || set -- start chart flux argocd cloudnative_pg cert_manager prometheus keda keda_kafka keda_rabbitmq prune
 for name; do $name; done
 scene "Passed"
