@@ -1,6 +1,6 @@
 # The scenes of scenes.sh for KEDA with Kafka and RabbitMQ. Each server runs beside the cluster, under
 # the Service and with the Secrets that its operator would make.
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2034
 
 keda_kafka() {
   scene "Have KEDA scale the workers on Kafka's lag"

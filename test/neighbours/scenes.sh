@@ -117,8 +117,8 @@ flux() {
   scene "Commit a pipeline that stalls, and then one that works"
   push "Ingest nothing" 's|ingest: .*|ingest: ["nothing/#"]|'
   await 120 "Flux to report the stall" flux_says fleet "failed early.*IngestPipeline/fleet/sales"
-  # The autoscaler will own workers.replicas.
-  push "Ingest alarms too" 's|ingest: .*|ingest: ["devices/+/telemetry/#", "devices/+/alarms"]|; /^  workers:/,+1d'
+  # The autoscaler will own workers.replicas. A device that is moved for balance would count as disturbed.
+  push "Ingest alarms too" 's|ingest: .*|ingest: ["devices/+/telemetry/#", "devices/+/alarms"]|; /^  workers:/,+1d; s/^  broker:/&\n    balance: None/'
   await_flux
   gives 1 status_of workers || die "the commit did not reach the workers"
 
