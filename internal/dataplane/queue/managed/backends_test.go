@@ -141,7 +141,11 @@ func TestThreeServersDropFromTheBacklogExactlyWhatIsCounted(t *testing.T) {
 		must.Get(fmt.Sscan(record.Header.Get(streams.CountHeader), &messages))
 		kept, sequence = kept+messages, record.Sequence
 	}
-	if lost := c.awaitLosses(1)[0].Count; kept < 200 || kept+int(dropped.Load()) != sent || lost == 0 {
-		t.Errorf("of %d, %d are kept, %d counted as dropped and %d reported", sent, kept, dropped.Load(), lost)
-	}
+	// Dropped also counts the QoS 0 broadcasts for gates of the first release, which such a burst can overrun.
+	eventually(t, func() error {
+		if lost := c.awaitLosses(1)[0].Count; kept < 200 || kept+int(lost) != sent || dropped.Load() < lost {
+			return fmt.Errorf("of %d, %d are kept, %d counted as dropped and %d reported", sent, kept, dropped.Load(), lost)
+		}
+		return nil
+	})
 }
