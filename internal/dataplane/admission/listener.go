@@ -13,6 +13,7 @@ import (
 	"github.com/pires/go-proxyproto"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 	"github.com/drover-iot/drover/internal/policy/pacer"
 )
 
@@ -121,7 +122,7 @@ func (l *Listener) Serve(inner net.Listener, admitted func(*tls.Conn)) {
 			a.Conn = proxyproto.NewConn(a.Conn, proxyproto.WithPolicy(proxyproto.REQUIRE))
 		}
 		l.silent.add(a)
-		go func() {
+		tasks.Go(func() {
 			secured, err := l.handshake(a)
 			if errors.Is(err, errKnocked) {
 				return
@@ -134,9 +135,8 @@ func (l *Listener) Serve(inner net.Listener, admitted func(*tls.Conn)) {
 			if socket, ok := conn.(*net.TCPConn); ok {
 				_ = socket.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: tcpKeepAlive}) // it fails only if the peer has gone
 			}
-			// A new goroutine leaves behind the deep stack that cryptography grew.
-			go admitted(secured)
-		}()
+			admitted(secured)
+		})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-iot/drover/internal/dataplane/gate/exchange"
 	"github.com/drover-iot/drover/internal/dataplane/gate/subscription"
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 	"github.com/drover-iot/drover/internal/pause"
 )
 
@@ -123,13 +124,13 @@ func (s *session) wakeCommands() {
 	if c.ponged == nil {
 		c.ponged, c.finished = make(chan struct{}, 1), make(chan struct{}, 1)
 	}
-	go func() {
+	tasks.Go(func() {
 		for r, more := c.nextRound(e.store.Load()); more; r, more = c.nextRound(e.store.Load()) {
 			if err := s.runRound(e, r); err != nil && !errors.Is(err, errOvertaken) {
 				s.stop(err)
 			}
 		}
-	}()
+	})
 }
 
 func (c *commandSender) nextRound(store uint32) (r round, more bool) {
@@ -196,10 +197,15 @@ func (s *session) runRound(e *exchangeClient, r round) error {
 
 // nextCommand returns the older of the device's next command and the session's next copy.
 func (s *session) nextCommand(e *exchangeClient) (*exchange.Stored, error) {
+	s.state.mu.Lock()
+	unfinished := s.state.Unfinished != sentCommand{}
+	s.state.mu.Unlock()
 	var waiting, copied *exchange.Stored
 	err := e.ask(s.reading, func(ctx context.Context) (err error) {
 		// In this order, because a command is copied before it is removed.
-		if waiting, err = e.Next(ctx, s.id, s.commands.cursor); err == nil {
+		waiting, err = e.Next(ctx, s.id, s.commands.cursor)
+		// A copy that the watch has yet to tell of can wait for that, unless it would be passed over.
+		if err == nil && (waiting != nil || unfinished || e.MayHaveCopies()) {
 			copied, err = e.NextCopy(ctx, s.id, s.sessionKey(), s.commands.copyCursor)
 		}
 		return err

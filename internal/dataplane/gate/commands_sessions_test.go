@@ -281,3 +281,19 @@ func TestAResumedSessionCarriesOnWithItsCommand(t *testing.T) {
 	c.takeExactlyOnce(command, "2")
 	p.awaitStored(0)
 }
+
+func TestSubscribingAgainIsNoNewsToOtherGates(t *testing.T) {
+	p := startPair(t)
+	device := p.one.connect("a", "c", persistent)
+	device.subscribe(command)
+	p.awaitRegistered(1)
+	conn := p.one.gate.exchange.Load().Conn()
+	announcements := must.Get(conn.SubscribeSync(string(exchange.Announcements)))
+	for want, filter := range []string{command, "devices/a/commands/other"} {
+		device.subscribe(filter)
+		must.NoError(t, conn.Flush())
+		if got, _, _ := announcements.Pending(); got != want {
+			t.Errorf("after subscribing to %s there are %d announcements, want %d", filter, got, want)
+		}
+	}
+}

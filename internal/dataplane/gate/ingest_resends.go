@@ -59,7 +59,10 @@ func (r *resends) remember(pkt packet.Publish, messageID string, arrived, now ti
 		limit, stored.answered = manyRemembered, now.UnixNano()
 		r.unmarked++
 	}
-	if len(r.stored) >= 2*limit {
+	switch {
+	case len(r.stored) == 2*limit && cap(r.stored) == 2*limit:
+		r.stored = slices.Delete(r.stored, 0, limit)
+	case len(r.stored) >= 2*limit:
 		// A new array, so that a large one is freed.
 		r.stored = append(make([]storedPacket, 0, 2*limit), r.stored[len(r.stored)-limit:]...)
 	}

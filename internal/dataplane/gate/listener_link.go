@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 	"github.com/drover-iot/drover/internal/mqtt/packet"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/drover-iot/drover/internal/auth/revocation"
 	"github.com/drover-iot/drover/internal/dataplane/admission"
 	"github.com/drover-iot/drover/internal/dataplane/gate/socket"
-	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
 	"github.com/drover-iot/drover/internal/dataplane/gate/tlsmemory"
 	"github.com/drover-iot/drover/internal/dataplane/presence"
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 	"github.com/drover-iot/drover/internal/mqtt/hello"
 )
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover-iot/drover/internal/dataplane/gate/quota"
@@ -36,6 +37,7 @@ func (s *session) subscribe(header packet.Header, body []byte) error {
 	if err := s.awaitSuback(request.PacketID, subscribing{}); err != nil {
 		return err
 	}
+	commandFilters := s.commandFilters()
 	var allowed []packet.Subscription
 	for i, asked := range request.Subscriptions {
 		if !s.maySubscribe(asked.Filter) {
@@ -64,7 +66,8 @@ func (s *session) subscribe(header packet.Header, body []byte) error {
 		s.sendSuback(packet.Suback{PacketID: request.PacketID})
 		return nil
 	}
-	s.saveSubscriptions(pending.commands)
+	// Most clients subscribe again when they resume a session, which changes nothing for the store or the other gates.
+	s.saveSubscriptions(pending.commands && !(s.commands.isWanted() && slices.Equal(commandFilters, s.commandFilters())))
 	request.Subscriptions = allowed
 	return s.sendSubscribe(request)
 }

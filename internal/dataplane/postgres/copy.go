@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -17,14 +18,11 @@ const copyHeader, copyTrailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\
 
 // send adds the rows of entries to the table, within tx.
 func (to *destination) send(ctx context.Context, tx *transaction, entries []*entry) error {
-	err := tx.flush(ctx)
-	switch {
-	case err != nil:
-	case to.NeedsInsert:
-		err = to.insert(ctx, tx.conn.PgConn(), entries)
-	default:
-		err = to.copy(ctx, tx.conn.PgConn(), entries)
+	add := to.copy
+	if to.NeedsInsert {
+		add = to.insert
 	}
+	err := add(ctx, tx, entries)
 	// A worker of the first release knows no ledger, and meets this one at the table's key.
 	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused && refusal.Code == uniqueViolation && refusal.ConstraintName == to.KeyIndex && to.KeyIndex != "" {
 		return errRaced
@@ -40,19 +38,30 @@ func (to *destination) columnList() string {
 	return strings.Join(names, ", ")
 }
 
-func (to *destination) copy(ctx context.Context, conn *pgconn.PgConn, entries []*entry) error {
-	data := append(make(net.Buffers, 0, len(entries)+2), []byte(copyHeader))
-	for _, e := range entries {
-		data = append(data, e.tuples)
+func (to *destination) copy(ctx context.Context, tx *transaction, entries []*entry) error {
+	tuples := make([][]byte, len(entries))
+	for i, e := range entries {
+		tuples[i] = e.tuples
 	}
-	data = append(data, []byte(copyTrailer))
-	_, err := conn.CopyFrom(ctx, &data, fmt.Sprintf(`COPY %s (%s) FROM STDIN (FORMAT binary)`, to.table(), to.columnList()))
+	return tx.copy(ctx, fmt.Sprintf(`%s (%s)`, to.table(), to.columnList()), tuples...)
+}
+
+// copy adds tuples in COPY's binary format to a table, which is named with its columns.
+func (tx *transaction) copy(ctx context.Context, into string, tuples ...[]byte) error {
+	if err := tx.flush(ctx); err != nil {
+		return err
+	}
+	data := slices.Concat(net.Buffers{[]byte(copyHeader)}, tuples, net.Buffers{[]byte(copyTrailer)})
+	_, err := tx.conn.PgConn().CopyFrom(ctx, &data, `COPY `+into+` FROM STDIN (FORMAT binary)`)
 	return err
 }
 
 // insert sends the same bytes as copy does, as the parameters of a statement for each row.
-func (to *destination) insert(ctx context.Context, conn *pgconn.PgConn, entries []*entry) error {
-	parameters := make([]string, len(to.columns))
+func (to *destination) insert(ctx context.Context, tx *transaction, entries []*entry) error {
+	if err := tx.flush(ctx); err != nil {
+		return err
+	}
+	conn, parameters := tx.conn.PgConn(), make([]string, len(to.columns))
 	for i := range parameters {
 		parameters[i] = fmt.Sprint("$", i+1)
 	}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -77,7 +78,6 @@ const (
 	addStamps = `
 		INSERT INTO %s AS known SELECT $1, key, ($5::bigint[])[first:last] FROM unnest($2::bytea[], $3::int[], $4::int[]) AS fresh (key, first, last)
 		ON CONFLICT (key, slot) DO UPDATE SET marks = CASE WHEN NOT known.marks && excluded.marks THEN known.marks || excluded.marks END`
-	addIDs = `INSERT INTO %s SELECT unnest($1::smallint[]), unnest($2::bytea[]), ARRAY[unnest($3::bigint[])]`
 )
 
 var errRaced = errors.New("another worker stored some of the same messages meanwhile")
@@ -165,8 +165,42 @@ func selectRanges(home table) string {
 	return fmt.Sprintf(`SELECT key, runs FROM %s WHERE %s`, home.ranges(), anyKey)
 }
 
-// queueClaims goes in key order, so that two workers cannot deadlock.
-func queueClaims(tx *transaction, home table, m *memory, fresh []*entry) {
+// claim adds messages to the ledger. It goes in key order, so that two workers cannot deadlock. The stamps
+// come last, because neighbouring batches share a row of them, which stays locked until the commit.
+func claim(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
+	if rows := idRows(m, fresh); len(rows) > 0 {
+		if err := tx.copy(ctx, fmt.Sprintf(`%s (slot, key, marks)`, home.ledger()), rows); err != nil {
+			return err
+		}
+	}
+	queueStamps(tx, home, m)
+	return nil
+}
+
+// idRows are in COPY's binary format, which costs PostgreSQL a quarter less than an INSERT of arrays.
+func idRows(m *memory, fresh []*entry) (rows []byte) {
+	const columns, slotBytes, usualRowBytes = 3, 2, 100
+	// An array's length in bytes, its dimensions, that it has no NULL, its type, its size and first index, and its element's length.
+	arrayOfOne := []uint32{32, 1, 0, pgtype.Int8OID, 1, 1, 8}
+	put := binary.BigEndian
+	for i, e := range fresh {
+		if !keyedByID(e.Message) {
+			continue
+		}
+		if rows == nil {
+			rows = make([]byte, 0, usualRowBytes*(len(fresh)-i))
+		}
+		rows = put.AppendUint16(put.AppendUint32(put.AppendUint16(rows, columns), slotBytes), uint16(m.slotFor(e)))
+		rows = append(put.AppendUint32(rows, uint32(len(e.rowKey))), e.rowKey...)
+		for _, n := range arrayOfOne {
+			rows = put.AppendUint32(rows, n)
+		}
+		rows = put.AppendUint64(rows, uint64(e.ReceivedAt.UnixMicro()))
+	}
+	return rows
+}
+
+func queueStamps(tx *transaction, home table, m *memory) {
 	var keys [][]byte
 	var firsts, lasts []int32
 	var marks []int64
@@ -182,16 +216,6 @@ func queueClaims(tx *transaction, home table, m *memory, fresh []*entry) {
 		return
 	}
 	tx.queue(fmt.Sprintf(addStamps, home.ledger()), m.slots[forgetting], keys, firsts, lasts, marks)
-
-	slots, ids, times := make([]int16, 0, len(fresh)), make(pgtype.FlatArray[[]byte], 0, len(fresh)), make([]int64, 0, len(fresh))
-	for _, e := range fresh {
-		if keyedByID(e.Message) {
-			slots, ids, times = append(slots, m.slotFor(e)), append(ids, e.rowKey), append(times, e.ReceivedAt.UnixMicro())
-		}
-	}
-	if len(ids) > 0 {
-		tx.queue(fmt.Sprintf(addIDs, home.ledger()), slots, ids, times)
-	}
 }
 
 // lostRace reports whether a transaction failed only because of another worker's.

@@ -136,7 +136,7 @@ func (s *Sink) Check(ctx context.Context) error {
 		if err := d.survey(ctx); err != nil {
 			return err
 		}
-		if _, err := d.pool.Exec(ctx, fmt.Sprintf(addIDs, d.home().ledger()), nil, nil, nil); err != nil {
+		if _, err := d.pool.Exec(ctx, fmt.Sprintf(`INSERT INTO %s (slot) SELECT NULL WHERE false`, d.home().ledger())); err != nil {
 			return err
 		}
 		_, err := d.pool.Exec(ctx, fmt.Sprintf(`INSERT INTO %s (device_id) SELECT NULL WHERE false`, d.home()))

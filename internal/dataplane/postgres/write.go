@@ -80,8 +80,7 @@ func (d *database) commit(ctx context.Context, l *layout, entries []*entry, c ca
 				return err
 			}
 			written = worker.Written{Rows: placed.rows, Duplicates: len(entries) - len(fresh), Rejections: d.queueRejections(tx, l.home, placed.refused)}
-			queueClaims(tx, l.home, known, fresh)
-			return nil
+			return claim(ctx, tx, l.home, known, fresh)
 		})
 		switch {
 		case err == nil:

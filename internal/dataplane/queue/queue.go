@@ -95,7 +95,7 @@ type Delivery interface {
 }
 
 // DeliveryInterval is how long after one delivery the next goes on gathering, unless it is full. Each
-// transaction costs as much as some hundred rows. A message that follows a quiet time does not wait for this.
+// transaction costs as much as some hundred rows.
 const DeliveryInterval = 100 * time.Millisecond
 
 // HoldInterval is how often a worker says that it still has a batch.

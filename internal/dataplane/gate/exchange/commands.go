@@ -169,6 +169,9 @@ func (e *Exchange) NextCopy(ctx context.Context, device, session string, after u
 	return e.next(ctx, device, copiesSubject(device, session), after)
 }
 
+// MayHaveCopies is false for most fleets, whose devices have one session each. It is as recent as the watch.
+func (e *Exchange) MayHaveCopies() bool { return !e.copyless.Load() }
+
 func (e *Exchange) next(ctx context.Context, device, subject string, after uint64) (next *Stored, err error) {
 	err = e.commands.with(ctx, func(ctx context.Context, stream js.Stream) error {
 		record, err := stream.GetMsg(ctx, after+1, js.WithGetMsgSubject(subject))
@@ -259,6 +262,8 @@ func (e *Exchange) Watch(ctx context.Context, at *Position, started func(newStor
 		Started: func() {
 			if newStore {
 				*at = end
+				first, err := e.next(ctx, "", subjectPrefix+"*.copies.*", 0)
+				e.copyless.Store(first == nil && err == nil)
 			}
 			started(newStore)
 		},
@@ -271,6 +276,7 @@ func (e *Exchange) Watch(ctx context.Context, at *Position, started func(newStor
 			encoded, _, _ := strings.Cut(strings.TrimPrefix(record.Subject, subjectPrefix), ".")
 			if strings.Contains(record.Subject, asideMark+".copies.") {
 				encoded = strings.TrimSuffix(encoded, asideMark)
+				e.copyless.Store(false)
 			}
 			if device, err := subjectEncoding.DecodeString(encoded); err == nil {
 				arrived(string(device))

@@ -146,3 +146,27 @@ func TestAWatchResumesWithTheCommandsThatItMissed(t *testing.T) {
 	must.NoError(t, e.api.DeleteStream(t.Context(), streamName))
 	watchUntil("c", true, "c")
 }
+
+func TestAWatchKnowsWhetherTheStoreHasCopies(t *testing.T) {
+	e := startExchange(t)
+	leaveCopy := func() {
+		must.NoError(t, e.PutCopy(t.Context(), &Stored{device: "a", Packet: packet.Publish{Topic: "t"}.Encode(packet.V5), Expires: time.Now().Add(time.Hour)}, "session"))
+	}
+	// Each watch is a new gate's. It ends with the first record that it meets.
+	watch := func(atStart bool, then func()) {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_ = e.Watch(ctx, new(Position), func(bool) {
+			if e.MayHaveCopies() != atStart {
+				t.Errorf("at the start, the store may have copies: %t", !atStart)
+			}
+			then()
+		}, func(string) { cancel() })
+		if !e.MayHaveCopies() {
+			t.Error("the watch has missed the copy")
+		}
+	}
+	watch(false, leaveCopy)
+	watch(true, func() {})
+}

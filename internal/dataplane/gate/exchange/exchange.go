@@ -4,6 +4,7 @@ package exchange
 
 import (
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -35,6 +36,8 @@ type Exchange struct {
 	api      js.JetStream
 	server   func() settings.JetStream
 	commands *Log
+	// copyless is true from when the watch has found no copy in the store until it meets one.
+	copyless atomic.Bool
 }
 
 // New takes over conn, which must reconnect by itself.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 )
 
 // conn is a stream socket. Unlike Go's own, it still reads what had arrived when it found

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drover-iot/drover/internal/dataplane/gate/tasks"
+	"github.com/drover-iot/drover/internal/dataplane/tasks"
 )
 
 // poller is the process's epoll instance. It is edge-triggered, so a socket is registered once.

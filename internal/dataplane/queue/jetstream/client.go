@@ -83,10 +83,16 @@ func Open(current func() settings.JetStream, password func() string) (*Client, e
 // Close ends the connection.
 func (c *Client) Close() { c.conn.Close() }
 
+// rooms hold a record until the connection has copied it. New ones would be a third of a gate's garbage.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
 // Store puts the messages in as few records as it can, which is usually one.
 func (c *Client) Store(ctx context.Context, messages []queue.Message) error {
+	room := rooms.Get().(*[]byte)
+	defer rooms.Put(room)
 	for {
-		packed, rest := nextRecord(messages)
+		packed, rest := nextRecord((*room)[:0], messages)
+		*room = packed.Data
 		if err := c.publish(ctx, packed); err != nil || len(rest) == 0 {
 			return err
 		}

@@ -17,8 +17,8 @@ import (
 // maxHeaderContent keeps that within the 64 KiB that JetStream allows.
 const maxHeaderContent = 45 << 10
 
-// nextRecord packs the first messages: all of them, unless their properties overflow the header.
-func nextRecord(messages []queue.Message) (packed *nats.Msg, rest []queue.Message) {
+// nextRecord packs the first messages: all of them, unless their properties overflow the header. It uses the capacity of room, which is empty.
+func nextRecord(room []byte, messages []queue.Message) (packed *nats.Msg, rest []queue.Message) {
 	var content []byte
 	count, described := 0, 0
 	for ; count < len(messages); count++ {
@@ -33,7 +33,7 @@ func nextRecord(messages []queue.Message) (packed *nats.Msg, rest []queue.Messag
 		content = appendField(append(content, make([]byte, skipped)...), string(properties))
 		described = count + 1
 	}
-	packed = &nats.Msg{Subject: subject, Data: encodeRecord(messages[:count])}
+	packed = &nats.Msg{Subject: subject, Data: appendRecord(room, messages[:count])}
 	if content != nil {
 		packed.Header = nats.Header{streams.PropertiesHeader: {base64.StdEncoding.EncodeToString(content)}}
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 func TestPropertiesLeaveTheRecordAsOlderWorkersReadIt(t *testing.T) {
-	plain, _ := nextRecord([]queue.Message{version1Message})
+	plain, _ := nextRecord(nil, []queue.Message{version1Message})
 	described := version1Message
 	described.Properties = `{"contentType":"a/b"}`
-	packed, _ := nextRecord([]queue.Message{described})
+	packed, _ := nextRecord(nil, []queue.Message{described})
 	if fmt.Sprintf("%x", packed.Data) != version1 || packed.Header == nil || plain.Header != nil {
 		t.Errorf("got %x with %v, and %v without properties", packed.Data, packed.Header, plain.Header)
 	}

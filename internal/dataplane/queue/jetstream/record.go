@@ -31,12 +31,8 @@ var errTruncated = errors.New("the record is truncated")
 // PostgreSQL cannot store every int64 as a time.
 var latestTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 
-func encodeRecord(messages []queue.Message) []byte {
-	size := len(recordMagic) + 1
-	for i := range messages {
-		size += messages[i].Size()
-	}
-	record := append(append(make([]byte, 0, size), recordMagic...), recordVersion)
+func appendRecord(record []byte, messages []queue.Message) []byte {
+	record = append(append(record, recordMagic...), recordVersion)
 	for i := range messages {
 		m := &messages[i]
 		stamp := m.Stamp

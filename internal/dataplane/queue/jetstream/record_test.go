@@ -18,7 +18,7 @@ var version1Message = queue.Message{
 }
 
 func TestRecordVersion1(t *testing.T) {
-	record := encodeRecord([]queue.Message{version1Message})
+	record := appendRecord(nil, []queue.Message{version1Message})
 	if got := hex.EncodeToString(record); got != version1 {
 		t.Errorf("got %s", got)
 	}
@@ -39,7 +39,7 @@ func TestRecordVersion1(t *testing.T) {
 func TestALabelChangesOneBitOfTheRecord(t *testing.T) {
 	labelled := version1Message
 	labelled.IDIsLabel = true
-	record := encodeRecord([]queue.Message{labelled})
+	record := appendRecord(nil, []queue.Message{labelled})
 	if got := hex.EncodeToString(record); got != strings.Replace(version1, "0107", "0187", 1) {
 		t.Errorf("got %s", got)
 	}
@@ -49,13 +49,13 @@ func TestALabelChangesOneBitOfTheRecord(t *testing.T) {
 }
 
 func FuzzRecord(f *testing.F) {
-	f.Add(encodeRecord([]queue.Message{version1Message, {ReceivedAt: time.Unix(0, 0)}}))
+	f.Add(appendRecord(nil, []queue.Message{version1Message, {ReceivedAt: time.Unix(0, 0)}}))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		messages, err := decodeRecord(record)
 		if err != nil {
 			return
 		}
-		if again, err := decodeRecord(encodeRecord(messages)); err != nil || !reflect.DeepEqual(again, messages) {
+		if again, err := decodeRecord(appendRecord(nil, messages)); err != nil || !reflect.DeepEqual(again, messages) {
 			t.Fatalf("%+v became %+v, %v", messages, again, err)
 		}
 	})

@@ -24,6 +24,8 @@ const (
 	// Kafka counts a fetch in compressed bytes, so a delivery is bounded in records too.
 	fetchBytes      = 2 << 20
 	deliveryRecords = 8192
+	// A server holds a fetch back until it has gatherBytes, or queue.DeliveryInterval has passed.
+	gatherBytes = 256 << 10
 )
 
 // consumer is a member of the workers' group. Heartbeats do not depend on polling,
@@ -123,7 +125,8 @@ func (c *Client) join() (*consumer, error) {
 		kgo.SessionTimeout(session),
 		kgo.HeartbeatInterval(heartbeat),
 		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxWait(pollWait),
+		kgo.FetchMinBytes(gatherBytes),
+		kgo.FetchMaxWait(queue.DeliveryInterval),
 		kgo.AutoCommitMarks(),
 		kgo.AutoCommitInterval(commitInterval),
 		// A transaction's markers have offsets, and would otherwise look like records that are gone.
