@@ -22,8 +22,11 @@ func TestTheCollectorIsSteeredAsTheHeapGrowsAndShrinks(t *testing.T) {
 			return nil
 		})
 	}
-	large := make([]byte, 4*leastHeadroom)
-	await(func(percent uint64) bool { return percent == leastGCPercent })
-	runtime.KeepAlive(large)
+	buffer := make([]byte, 8*leastHeadroom)
+	await(func(percent uint64) bool { return percent <= 100/8 })
+	runtime.KeepAlive(buffer)
+	pointers := make([]*byte, leastHeadroom)
+	await(func(percent uint64) bool { return percent > 50 && percent < 70 })
+	runtime.KeepAlive(pointers)
 	await(func(percent uint64) bool { return percent > 100 })
 }

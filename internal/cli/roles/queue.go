@@ -30,6 +30,7 @@ func newQueueCommand() *cobra.Command {
 }
 
 func (f *queueFlags) run(ctx context.Context) error {
+	steerCollector()
 	password, err := f.watchQueuePassword(ctx)
 	if err != nil {
 		return err
