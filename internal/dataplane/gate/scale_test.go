@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -94,7 +95,8 @@ func cpuTime() time.Duration {
 
 func liveMemory() float64 {
 	runtime.GC()
-	runtime.GC() // the second empties the pools
+	// A second collection empties the pools. Left to itself, the runtime would give the free pages back during the idle time.
+	debug.FreeOSMemory()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc + stats.StackInuse)
