@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/drover-iot/drover/internal/dataplane/queue"
 	"github.com/drover-iot/drover/internal/dataplane/route"
@@ -35,6 +36,8 @@ type database struct {
 	// asciiOnly is set for a SQL_ASCII database.
 	asciiOnly bool
 	layout    atomic.Pointer[layout]
+	// writing bounds the transactions of rows, so that the pool has connections left for checks and upkeep.
+	writing *semaphore.Weighted
 
 	// No two of these locks are held at once. The maps' keys are tables' names or oids.
 	surveying     sync.Mutex // guards failedChanges
@@ -94,7 +97,7 @@ func openDatabase(ctx context.Context, target settings.DatabaseTarget) (*databas
 		return nil, err
 	}
 	d := &database{
-		target: target, router: router, pool: pool,
+		target: target, router: router, pool: pool, writing: semaphore.NewWeighted(maxWriting),
 		failedChanges: map[string]failedChange{}, registered: map[uint32]time.Time{}, covered: map[uint32]coverage{},
 	}
 	if err := d.prepare(ctx); err != nil {

@@ -11,6 +11,9 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/worker"
 )
 
+// maxWriting is two, so that one transaction sends rows while the other waits for its commit.
+const maxWriting = 2
+
 // maxRaces bounds the attempts at one transaction. Each that is lost means that another worker has committed.
 const maxRaces = 5
 
@@ -41,6 +44,10 @@ func (d *database) write(ctx context.Context, messages []queue.Message) (written
 }
 
 func (d *database) writeEntries(ctx context.Context, l *layout, entries []*entry) (written worker.Written, err error) {
+	if err := d.writing.Acquire(ctx, 1); err != nil {
+		return written, err
+	}
+	defer d.writing.Release(1)
 	d.coverLateRows(ctx, entries)
 	written, err = d.commit(ctx, l, entries, allOrNothing)
 	if blame(err) == onDatabase {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// writers is how many batches are under way at once: one is prepared while another commits.
-	writers = 2
+	// writers is how many batches are under way at once: one is prepared while the sink writes two.
+	writers = 3
 
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 5 * time.Second
