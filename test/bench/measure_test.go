@@ -183,7 +183,9 @@ func measureDrain(s *system, f figures) {
 	drained := s.number(`SELECT count(*) / extract(epoch FROM last - min(stored_at))
 		FROM messages, (SELECT max(stored_at) AS last FROM messages) AS l WHERE stored_at < last GROUP BY last`)
 
-	alone := rows / s.refillTable().Seconds()
+	took, cpu := s.refillTable()
+	alone := rows / took.Seconds()
+	f.add("drain.postgresAloneCPUPerRow", cpu[partPostgres]/rows)
 	f.add("drain.rows", rows)
 	f.add("drain.rowsPerSecond", drained)
 	f.add("drain.postgresAloneRowsPerSecond", alone)
@@ -192,7 +194,7 @@ func measureDrain(s *system, f figures) {
 }
 
 // refillTable times PostgreSQL at its best: the table's rows again, in one binary COPY on each of two connections.
-func (s *system) refillTable() time.Duration {
+func (s *system) refillTable() (took time.Duration, cpu usage) {
 	const columns = "device_id, message_id, topic, received_at, payload, dedup_key"
 	ctx := s.b.Context()
 	var conns [2]*pgconn.PgConn
@@ -205,7 +207,7 @@ func (s *system) refillTable() time.Duration {
 	}
 	s.emptyTable()
 	var halves errgroup.Group
-	start := time.Now()
+	before, start := s.cpu(), time.Now()
 	for half, conn := range conns {
 		halves.Go(func() error {
 			_, err := conn.CopyFrom(ctx, &rows[half], `COPY messages (`+columns+`) FROM STDIN (FORMAT binary)`)
@@ -213,5 +215,5 @@ func (s *system) refillTable() time.Duration {
 		})
 	}
 	must.NoError(s.b, halves.Wait())
-	return time.Since(start)
+	return time.Since(start), s.cpu().since(before, 1)
 }

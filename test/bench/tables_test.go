@@ -61,6 +61,8 @@ func (r results) markdown() string {
 			line("The storm's p99 ÷ calm", "stormP99OverCalm"),
 			line("Rows a second: a backlog's drain / PostgreSQL alone", "drain.rowsPerSecond", "drain.postgresAloneRowsPerSecond"),
 			line("The drain ÷ PostgreSQL alone", "drainOverPostgresAlone"),
+			line("µs a row in the drain: queue / worker / PostgreSQL", "drain.cpuPerRow."+partQueue, "drain.cpuPerRow."+partWorker, "drain.cpuPerRow."+partPostgres),
+			line("µs a row for PostgreSQL alone", "drain.postgresAloneCPUPerRow"),
 		}),
 	}, func(table string) bool { return table == "" }), "\n")
 }

@@ -293,11 +293,11 @@ func (e *Exchange) awaitLeader(ctx context.Context, sequence uint64) (uint64, er
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for {
-		stream, err := e.api.Stream(ctx, streamName)
+		info, err := e.commands.Info(ctx, "")
 		if err != nil {
 			return 0, err
 		}
-		if last := stream.CachedInfo().State.LastSeq; last >= sequence {
+		if last := info.State.LastSeq; last >= sequence {
 			return last, nil
 		}
 		time.Sleep(leaderRetry)
