@@ -23,7 +23,7 @@ import (
 const (
 	// Each fetch waits for the queue's disk, and those on several channels share a sync.
 	fetchChannels = 16
-	fetchMessages = 256
+	fetchMessages = 160
 	emptyWait     = 250 * time.Millisecond
 
 	republishTimeout = 5 * time.Second
