@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover-iot/drover/internal/pause"
@@ -107,9 +109,18 @@ func FreePorts(preferred ...int) ([]int, error) {
 	return ports, nil
 }
 
-// randomPort is below the range that the kernel hands out, from which any program could
-// get the port before its owner listens, or while that restarts.
-func randomPort() int { return 12000 + rand.N(18000) }
+// randomPort is below the range that the kernel hands out, from which any program could get the port before its
+// owner listens, or while that restarts. For the same reason a process goes through the whole range before it repeats one.
+func randomPort() int {
+	const lowest = 12000
+	order := portOrder()
+	return lowest + order[portsDrawn.Add(1)%int64(len(order))]
+}
+
+var (
+	portOrder  = sync.OnceValue(func() []int { return rand.Perm(18000) })
+	portsDrawn atomic.Int64
+)
 
 // Host is where every local process listens.
 const Host = "127.0.0.1"
