@@ -28,6 +28,8 @@ type commandSender struct {
 	running, again bool
 	// rescan sends the next round back to the oldest command.
 	rescan bool
+	// told are the filters that the other gates, and with the next round the store, were last given.
+	told []string
 	// dirty means that the store may have other filters for the session than it has now.
 	dirty bool
 	// store is the exchange client's, as of the latest round. In a new one, sequence numbers begin again.

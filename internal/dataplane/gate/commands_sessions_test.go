@@ -289,11 +289,18 @@ func TestSubscribingAgainIsNoNewsToOtherGates(t *testing.T) {
 	p.awaitRegistered(1)
 	conn := p.one.gate.exchange.Load().Conn()
 	announcements := must.Get(conn.SubscribeSync(string(exchange.Announcements)))
-	for want, filter := range []string{command, "devices/a/commands/other"} {
+	subscribe := func(filter string, want int) {
+		t.Helper()
 		device.subscribe(filter)
 		must.NoError(t, conn.Flush())
 		if got, _, _ := announcements.Pending(); got != want {
 			t.Errorf("after subscribing to %s there are %d announcements, want %d", filter, got, want)
 		}
 	}
+	subscribe(command, 0)
+	subscribe("devices/a/commands/other", 1)
+	subscribe("devices/a/orders", 1)
+	p.one.pipeline.Topics.Commands = []string{"devices/{id}/commands/#", "devices/{id}/orders"}
+	p.one.reconfigure()
+	subscribe("devices/a/orders", 2)
 }

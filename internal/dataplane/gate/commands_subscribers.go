@@ -50,12 +50,18 @@ func (s *session) subscriptionsChanged() {
 	filters, c := s.commandFilters(), &s.commands
 	c.mu.Lock()
 	c.wanted = c.wanted || c.dirty || len(filters) > 0
-	c.dirty = c.wanted
+	c.dirty, c.told = c.wanted, filters
 	wanted := c.wanted
 	c.mu.Unlock()
 	if wanted {
 		s.announce(filters, true)
 	}
+}
+
+func (c *commandSender) hasTold(filters []string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Equal(c.told, filters)
 }
 
 func (s *session) announce(filters []string, asks bool) {

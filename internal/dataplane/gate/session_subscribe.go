@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"slices"
 	"time"
 
 	"github.com/drover-iot/drover/internal/dataplane/gate/quota"
@@ -37,7 +36,6 @@ func (s *session) subscribe(header packet.Header, body []byte) error {
 	if err := s.awaitSuback(request.PacketID, subscribing{}); err != nil {
 		return err
 	}
-	commandFilters := s.commandFilters()
 	var allowed []packet.Subscription
 	for i, asked := range request.Subscriptions {
 		if !s.maySubscribe(asked.Filter) {
@@ -67,7 +65,7 @@ func (s *session) subscribe(header packet.Header, body []byte) error {
 		return nil
 	}
 	// Most clients subscribe again when they resume a session, which changes nothing for the store or the other gates.
-	s.saveSubscriptions(pending.commands && !(s.commands.isWanted() && slices.Equal(commandFilters, s.commandFilters())))
+	s.saveSubscriptions(pending.commands && !s.commands.hasTold(s.commandFilters()))
 	request.Subscriptions = allowed
 	return s.sendSubscribe(request)
 }

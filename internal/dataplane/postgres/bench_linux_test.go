@@ -63,6 +63,9 @@ func BenchmarkWrite(b *testing.B) {
 				own, database := s.cpu(b)
 				b.ReportMetric(float64((own-ownBefore).Microseconds())/float64(rows), "worker-µs/row")
 				b.ReportMetric(float64((database-databaseBefore).Microseconds())/float64(rows), "postgres-µs/row")
+				var ledgerBytes float64
+				must.NoError(b, s.pool.QueryRow(b.Context(), `SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree('messages_ledger')`).Scan(&ledgerBytes))
+				b.ReportMetric(ledgerBytes/float64(rows), "ledger-B/row")
 			})
 		}
 	}

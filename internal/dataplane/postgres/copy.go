@@ -18,11 +18,11 @@ const copyHeader, copyTrailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\
 
 // send adds the rows of entries to the table, within tx.
 func (to *destination) send(ctx context.Context, tx *transaction, entries []*entry) error {
-	add := to.copy
-	if to.NeedsInsert {
-		add = to.insert
+	tuples := make([][]byte, len(entries))
+	for i, e := range entries {
+		tuples[i] = e.tuples
 	}
-	err := add(ctx, tx, entries)
+	err := tx.add(ctx, to.shape, to.quotedColumns(), tuples...)
 	// A worker of the first release knows no ledger, and meets this one at the table's key.
 	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused && refusal.Code == uniqueViolation && refusal.ConstraintName == to.KeyIndex && to.KeyIndex != "" {
 		return errRaced
@@ -30,48 +30,40 @@ func (to *destination) send(ctx context.Context, tx *transaction, entries []*ent
 	return err
 }
 
-func (to *destination) columnList() string {
+func (to *destination) quotedColumns() []string {
 	names := make([]string, len(to.columns))
 	for i, c := range to.columns {
 		names[i] = quoteName(c.name)
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
-func (to *destination) copy(ctx context.Context, tx *transaction, entries []*entry) error {
-	tuples := make([][]byte, len(entries))
-	for i, e := range entries {
-		tuples[i] = e.tuples
-	}
-	return tx.copy(ctx, fmt.Sprintf(`%s (%s)`, to.table(), to.columnList()), tuples...)
-}
-
-// copy adds tuples in COPY's binary format to a table, which is named with its columns.
-func (tx *transaction) copy(ctx context.Context, into string, tuples ...[]byte) error {
+// add takes rows in COPY's binary format. Each of tuples is any number of whole ones.
+func (tx *transaction) add(ctx context.Context, to *shape, columns []string, tuples ...[]byte) error {
 	if err := tx.flush(ctx); err != nil {
 		return err
+	}
+	into := fmt.Sprintf(`%s (%s)`, to.table(), strings.Join(columns, ", "))
+	if to.NeedsInsert {
+		return insert(ctx, tx.conn.PgConn(), into, len(columns), tuples)
 	}
 	data := slices.Concat(net.Buffers{[]byte(copyHeader)}, tuples, net.Buffers{[]byte(copyTrailer)})
 	_, err := tx.conn.PgConn().CopyFrom(ctx, &data, `COPY `+into+` FROM STDIN (FORMAT binary)`)
 	return err
 }
 
-// insert sends the same bytes as copy does, as the parameters of a statement for each row.
-func (to *destination) insert(ctx context.Context, tx *transaction, entries []*entry) error {
-	if err := tx.flush(ctx); err != nil {
-		return err
-	}
-	conn, parameters := tx.conn.PgConn(), make([]string, len(to.columns))
+// insert sends the same bytes as COPY does, as the parameters of a statement for each row.
+func insert(ctx context.Context, conn *pgconn.PgConn, into string, columns int, tuples [][]byte) error {
+	parameters := make([]string, columns)
 	for i := range parameters {
 		parameters[i] = fmt.Sprint("$", i+1)
 	}
-	statement := fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s)`, to.table(), to.columnList(), strings.Join(parameters, ", "))
-	if _, err := conn.Prepare(ctx, "", statement, nil); err != nil {
+	if _, err := conn.Prepare(ctx, "", fmt.Sprintf(`INSERT INTO %s VALUES (%s)`, into, strings.Join(parameters, ", ")), nil); err != nil {
 		return err
 	}
 	var batch pgconn.Batch
-	for _, e := range entries {
-		for rest := e.tuples; len(rest) > 0; {
+	for _, rest := range tuples {
+		for len(rest) > 0 {
 			var values [][]byte
 			values, rest = cutTuple(rest)
 			batch.ExecPrepared("", values, []int16{pgtype.BinaryFormatCode}, nil)

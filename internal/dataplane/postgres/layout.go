@@ -20,6 +20,7 @@ const changeRetry = 10 * time.Second
 type layout struct {
 	// home is the default table with its schema, because roles with different search paths must agree on the tables beside it.
 	home   table
+	ledger *shape
 	tables []*rowTable
 	// destinations has the default table's under nil.
 	destinations map[*route.Route]*destination
@@ -62,6 +63,10 @@ func (d *database) survey(ctx context.Context) error {
 	if err := createMissing(ctx, d.pool, essentials(l.home)...); err != nil {
 		return err
 	}
+	var err error
+	if l.ledger, err = describe(ctx, d.pool, l.home.ledger()); l.ledger == nil {
+		return cmp.Or(err, errTableChanged)
+	}
 	d.layout.Store(l)
 	return nil
 }
@@ -74,7 +79,7 @@ func isConflict(err error) bool {
 
 // provide returns the table as it is afterwards, or nil, and why it could not be made to fit.
 func (d *database) provide(ctx context.Context, design design) (*shape, error) {
-	s, err := describe(ctx, d.pool, design.name)
+	s, err := describe(ctx, d.pool, parseTable(design.name))
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +100,7 @@ func (d *database) provide(ctx context.Context, design design) (*shape, error) {
 		}
 		return s, err
 	}
-	return describe(ctx, d.pool, design.name)
+	return describe(ctx, d.pool, parseTable(design.name))
 }
 
 // requireBasics keeps Drover from adding columns to a table that was named by mistake.

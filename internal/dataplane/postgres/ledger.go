@@ -167,13 +167,13 @@ func selectRanges(home table) string {
 
 // claim adds messages to the ledger. It goes in key order, so that two workers cannot deadlock. The stamps
 // come last, because neighbouring batches share a row of them, which stays locked until the commit.
-func claim(ctx context.Context, tx *transaction, home table, m *memory, fresh []*entry) error {
+func claim(ctx context.Context, tx *transaction, l *layout, m *memory, fresh []*entry) error {
 	if rows := idRows(m, fresh); len(rows) > 0 {
-		if err := tx.copy(ctx, fmt.Sprintf(`%s (slot, key, marks)`, home.ledger()), rows); err != nil {
+		if err := tx.add(ctx, l.ledger, []string{"slot", "key", "marks"}, rows); err != nil {
 			return err
 		}
 	}
-	queueStamps(tx, home, m)
+	queueStamps(tx, l.home, m)
 	return nil
 }
 

@@ -32,7 +32,7 @@ func readableTables(ctx context.Context, pool *pgxpool.Pool, target settings.Dat
 		return nil, err
 	}
 	for i, design := range designsOf(target.Table, router) {
-		s, err := describe(ctx, pool, design.name)
+		s, err := describe(ctx, pool, parseTable(design.name))
 		switch {
 		case err != nil:
 			return nil, err

@@ -111,7 +111,7 @@ var errNoDefaultTable = errors.New("the default table does not exist yet")
 
 // find needs the lock held. It returns the record's tables that do not exist.
 func (r *Record) find(ctx context.Context) (s recordScope, missing []sideTable, err error) {
-	home, err := describe(ctx, r.pool, r.opened.Table)
+	home, err := describe(ctx, r.pool, parseTable(r.opened.Table))
 	if err != nil {
 		return s, nil, err
 	}

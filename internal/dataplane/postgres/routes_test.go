@@ -248,11 +248,14 @@ func TestARoleThatMayNotCreateTables(t *testing.T) {
 	f := start(t, s.pool, target)
 	f.awaitProblem("drover render -o sql")
 	f.exec(must.Get(DDL(target.Table, target.Routes)))
-	f.exec(`ALTER TABLE numbers ENABLE ROW LEVEL SECURITY; CREATE POLICY anything ON numbers USING (true)`)
+	for _, secured := range []string{"numbers", "messages_ledger"} {
+		f.exec(fmt.Sprintf(`ALTER TABLE %[1]s ENABLE ROW LEVEL SECURITY; CREATE POLICY anything ON %[1]s USING (true)`, secured))
+	}
 	f.awaitProblem("<nil>")
 	must.NoError(t, f.sink.Check(t.Context()))
 	f.store(arrival("t", "", `[1,2]`), arrival("other", ownID(1), "1"))
 	f.wantCount(2, "numbers_default")
+	f.wantCount(1, "messages_ledger_2")
 	f.addOldRows("messages", 10, 2*time.Hour)
 	f.expireTo(1, "messages")
 	f.turn(folding)

@@ -63,8 +63,8 @@ const describeTables = `
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass($1))`
 
 // describe returns nil for a table that does not exist.
-func describe(ctx context.Context, pool *pgxpool.Pool, name string) (s *shape, err error) {
-	err = pool.QueryRow(ctx, describeTables, parseTable(name).String()).Scan(&s)
+func describe(ctx context.Context, pool *pgxpool.Pool, t table) (s *shape, err error) {
+	err = pool.QueryRow(ctx, describeTables, t.String()).Scan(&s)
 	return s, err
 }
 

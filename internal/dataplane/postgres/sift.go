@@ -146,7 +146,7 @@ func (p *placement) samples(doubted *entry) (samples []sample) {
 			}
 			tag, err := p.tx.conn.Exec(ctx, fmt.Sprintf(`INSERT INTO %[1]s (%[2]s) SELECT %[3]s
 				FROM (SELECT * FROM %[1]s WHERE %[4]s ORDER BY %[5]s DESC OFFSET %[6]d LIMIT 1) AS stored, (SELECT $1::timestamptz AS at, $2::bytea AS key) AS fresh`,
-				to.table(), to.columnList(), strings.Join(values, ", "), recent, to.clock(), n), doubted.ReceivedAt, key)
+				to.table(), strings.Join(to.quotedColumns(), ", "), strings.Join(values, ", "), recent, to.clock(), n), doubted.ReceivedAt, key)
 			return err != nil || tag.RowsAffected() > 0, err
 		})
 	}

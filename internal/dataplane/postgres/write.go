@@ -87,7 +87,7 @@ func (d *database) commit(ctx context.Context, l *layout, entries []*entry, c ca
 				return err
 			}
 			written = worker.Written{Rows: placed.rows, Duplicates: len(entries) - len(fresh), Rejections: d.queueRejections(tx, l.home, placed.refused)}
-			return claim(ctx, tx, l.home, known, fresh)
+			return claim(ctx, tx, l, known, fresh)
 		})
 		switch {
 		case err == nil:

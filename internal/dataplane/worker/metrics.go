@@ -71,7 +71,7 @@ func newMetrics(w *Worker) metrics {
 		rejected:      counter("drover_worker_rejected_total", "Messages that the database refused for their content, and that were set aside."),
 		unreadable:    counter("drover_worker_unreadable_records_total", "Queue records that held no message, and were kept beside the table."),
 		writeFailures: counter("drover_worker_write_failures_total", "Attempts to write a batch that failed, and were repeated."),
-		writeTime:     with.NewHistogram(prometheus.HistogramOpts{Name: "drover_worker_write_seconds", Help: "Time to insert and commit a batch."}),
+		writeTime:     with.NewHistogram(prometheus.HistogramOpts{Name: "drover_worker_write_seconds", Help: "Time to prepare, insert and commit a batch, with any wait for a connection."}),
 	}
 }
 
