@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
@@ -42,8 +41,7 @@ func (s store) mend(ctx context.Context, lost func(hole) error) error {
 					return err
 				}
 			}
-			// The index describes the old block. NATS makes another.
-			if err := os.RemoveAll(filepath.Join(log.dir, "msgs", "index.db")); err != nil {
+			if err := log.dropIndex(); err != nil {
 				return err
 			}
 			if err := replaceFile(log.blockPath(index), block); err != nil {

@@ -114,6 +114,9 @@ func (l recordLog) blockPath(index int) string {
 	return filepath.Join(l.dir, "msgs", fmt.Sprint(index, ".blk"))
 }
 
+// dropIndex must come before a change to the blocks, which the index describes. NATS makes another.
+func (l recordLog) dropIndex() error { return os.RemoveAll(filepath.Join(l.dir, "msgs", "index.db")) }
+
 func (l recordLog) size() (bytes int64) {
 	for _, index := range l.blocks() {
 		if info, err := os.Stat(l.blockPath(index)); err == nil {

@@ -1,0 +1,90 @@
+package managed
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/drover-iot/drover/internal/pause"
+)
+
+// On three servers NATS syncs a stream's blocks only when it takes a snapshot, and replays its Raft log from there.
+// But it deletes a block as soon as its records are freed. After a power cut, a stream may therefore end before its
+// snapshot, and wait for a leader to send it records that are long freed. If all the servers do, none can lead.
+// So each notes, beside the blocks, how far its records are freed.
+const (
+	freedFile     = "freed"
+	freedInterval = time.Second
+)
+
+func (s *Server) noteFreed(ctx context.Context, i *instance) error {
+	for s.clustered() && pause.For(ctx, freedInterval) {
+		account, err := i.nats.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true})
+		if err != nil {
+			continue // it is still starting
+		}
+		freed := map[string]uint64{}
+		for _, stream := range account.Streams {
+			freed[stream.Name] = max(stream.State.FirstSeq, 1) - 1
+		}
+		for _, log := range storeIn(s.options.DataDir).streams() {
+			if sequence, open := freed[log.name]; open && sequence != log.freed() {
+				if err := replaceFile(filepath.Join(log.dir, freedFile), log.format(0).erased(sequence, 0)); err != nil {
+					slog.Debug("cannot note how far a stream is freed", "error", err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// freed returns 0 unless the note is sound. It has the form of a record, for the sake of the checksum.
+func (l recordLog) freed() uint64 {
+	note, _ := os.ReadFile(filepath.Join(l.dir, freedFile))
+	if spans := l.format(0).split(note); len(spans) == 1 && spans[0].sound {
+		return record(note).sequence()
+	}
+	return 0
+}
+
+// restoreFreed takes each stream that ends too soon to the last record that it had freed. No server may have the store open.
+func (s store) restoreFreed() error {
+	for _, log := range s.streams() {
+		freed, blocks := log.freed(), log.blocks()
+		if reaches, err := log.reaches(freed); err != nil {
+			return err
+		} else if reaches {
+			continue
+		}
+		next := 1
+		if len(blocks) > 0 {
+			next += blocks[len(blocks)-1]
+		}
+		if err := errors.Join(log.dropIndex(), replaceFile(log.blockPath(next), log.format(next).erased(freed, time.Now().UnixNano()))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reaches reports whether the log has any record, or tombstone, from a sequence number on.
+func (l recordLog) reaches(sequence uint64) (bool, error) {
+	blocks := l.blocks()
+	for i := len(blocks) - 1; i >= 0 && sequence > 0; i-- {
+		spans, _, err := l.read(blocks[i])
+		if err != nil {
+			return false, err
+		}
+		for _, span := range spans {
+			if span.sound && record(span.bytes).sequence() >= sequence {
+				return true, nil
+			}
+		}
+	}
+	return sequence == 0, nil
+}
