@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/drover-iot/drover/internal/dataplane/queue/managed/managedtest"
+	"github.com/drover-iot/drover/internal/dataplane/queue/managed/streams"
 	"github.com/drover-iot/drover/internal/dev/process/processtest"
 	"github.com/drover-iot/drover/test/must"
 )
@@ -40,6 +42,12 @@ func TestSevereFaults(t *testing.T) {
 
 // cutPower takes every part down at one instant.
 func (r *rig) cutPower() {
+	eventually(r.t, func() error {
+		if prepared := r.ingestFiles("freed"); len(prepared) < queueNodes {
+			return fmt.Errorf("only these queue servers are prepared: %v", prepared)
+		}
+		return nil
+	})
 	r.t.Log("cut the power")
 	stateless := []string{"gate", "mosquitto", "worker"}
 	for name := range r.servers {
@@ -54,8 +62,28 @@ func (r *rig) cutPower() {
 	}
 	for _, s := range r.servers {
 		s.disk.restorePower()
+	}
+	// A stream without any record has forgotten its last number.
+	holding := map[string]bool{}
+	for _, block := range r.ingestFiles("msgs/*.blk") {
+		if must.Get(os.Stat(block)).Size() > 0 {
+			holding[filepath.Dir(block)] = true
+		}
+	}
+	if len(holding) < queueNodes {
+		r.t.Errorf("only %d queue servers have a record left", len(holding))
+	}
+	for _, s := range r.servers {
 		r.start(s)
 	}
+}
+
+// ingestFiles searches each queue server's directory of the stream of messages.
+func (r *rig) ingestFiles(pattern string) (paths []string) {
+	for _, s := range r.servers {
+		paths = append(paths, must.Get(filepath.Glob(filepath.Join(s.disk.dir, "data/jetstream/$G/streams", streams.Ingest, pattern)))...)
+	}
+	return paths
 }
 
 // damageQueueFile spoils a waiting record in the leader's copy, beyond what it can correct alone.

@@ -151,7 +151,7 @@ func (s *Server) serve(ctx context.Context) error {
 	s.serving.Store(i)
 	defer s.serving.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context, *instance) error{s.supervise, s.tendRoom, s.scrub, s.watchSkips, s.noteFreed, s.keepStreamsWide} {
+	for _, task := range []func(context.Context, *instance) error{s.supervise, s.tendRoom, s.scrub, s.watchSkips, s.prepareForPowerCut, s.keepStreamsWide} {
 		group.Go(func() error { return task(ctx, i) })
 	}
 	return group.Wait()

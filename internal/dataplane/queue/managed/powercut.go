@@ -16,13 +16,13 @@ import (
 // On three servers NATS syncs a stream's blocks only when it takes a snapshot, and replays its Raft log from there.
 // But it deletes a block as soon as its records are freed. After a power cut, a stream may therefore end before its
 // snapshot, and wait for a leader to send it records that are long freed. If all the servers do, none can lead.
-// So each notes, beside the blocks, how far its records are freed.
+// So each has its file system sync the blocks. Not every one can, so it also notes how far its records are freed.
 const (
 	freedFile     = "freed"
 	freedInterval = time.Second
 )
 
-func (s *Server) noteFreed(ctx context.Context, i *instance) error {
+func (s *Server) prepareForPowerCut(ctx context.Context, i *instance) error {
 	for s.clustered() && pause.For(ctx, freedInterval) {
 		account, err := i.nats.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true})
 		if err != nil {
@@ -33,6 +33,7 @@ func (s *Server) noteFreed(ctx context.Context, i *instance) error {
 			freed[stream.Name] = max(stream.State.FirstSeq, 1) - 1
 		}
 		for _, log := range storeIn(s.options.DataDir).streams() {
+			log.syncBlocks()
 			if sequence, open := freed[log.name]; open && sequence != log.freed() {
 				if err := replaceFile(filepath.Join(log.dir, freedFile), log.format(0).erased(sequence, 0)); err != nil {
 					slog.Debug("cannot note how far a stream is freed", "error", err)
@@ -41,6 +42,15 @@ func (s *Server) noteFreed(ctx context.Context, i *instance) error {
 		}
 	}
 	return nil
+}
+
+// syncBlocks ignores errors, which mean that the file system has no such setting, or that a block has been freed.
+func (l recordLog) syncBlocks() {
+	if changed, _ := syncWrites(filepath.Join(l.dir, "msgs")); changed {
+		for _, index := range l.blocks() {
+			_, _ = syncWrites(l.blockPath(index))
+		}
+	}
 }
 
 // freed returns 0 unless the note is sound. It has the form of a record, for the sake of the checksum.

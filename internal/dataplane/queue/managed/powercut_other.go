@@ -1,0 +1,7 @@
+//go:build !linux
+
+package managed
+
+import "errors"
+
+func syncWrites(string) (changed bool, err error) { return false, errors.ErrUnsupported }
