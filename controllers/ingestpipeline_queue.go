@@ -34,7 +34,7 @@ func queueSecretNames(pipeline *v1alpha1.IngestPipeline) (names []string) {
 
 // noteQueueRisks leaves the condition as it is while the pods cannot see the queue's settings.
 func (r *pipelineRun) noteQueueRisks(pods []podstatus.Pod) {
-	// The operator itself knows all that there is to say of a managed queue.
+	// A managed queue has no settings that only the brokers and workers can see.
 	managed := resources.HasManagedQueue(r.pipeline)
 	var risks []health.Risk
 	if managed {
@@ -42,10 +42,10 @@ func (r *pipelineRun) noteQueueRisks(pods []podstatus.Pod) {
 	}
 	answered := false
 	for _, pod := range pods {
-		if pod.Report == nil || (pod.Part != resources.Broker && pod.Part != resources.Worker) {
+		if pod.Report == nil {
 			continue
 		}
-		answered = true
+		answered = answered || pod.Part == resources.Broker || pod.Part == resources.Worker
 		for _, risk := range pod.Report.Risks {
 			if !slices.Contains(risks, risk) {
 				risks = append(risks, risk)

@@ -171,6 +171,18 @@ func TestQueueRisksAreAWarning(t *testing.T) {
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, "", "")
 }
 
+func TestRiskOfAQueueServersVolumeIsAWarning(t *testing.T) {
+	f := readyPipeline(t, "")
+	pod := f.runPod("queue", await[appsv1.StatefulSet](f, "sales-queue").Spec.Template)
+	testReports.byPod.Store(client.ObjectKeyFromObject(pod), health.Report{Ready: true, Risks: []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "cannot sync"}}})
+	f.nudge()
+	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskUnsyncedVolume, "cannot sync")
+
+	testReports.byPod.Store(client.ObjectKeyFromObject(pod), health.Report{Ready: true})
+	f.nudge()
+	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, "", "")
+}
+
 func TestAnAutoscalerOwnsTheNumberOfWorkers(t *testing.T) {
 	f := readyPipeline(t, "")
 	before := await[appsv1.Deployment](f, "sales-worker")

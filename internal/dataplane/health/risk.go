@@ -14,5 +14,6 @@ const (
 	RiskShortRetention = "ShortRetention"
 	RiskOneReplica     = "WeakReplication"
 	RiskDropsMessages  = "MayDropMessages"
+	RiskUnsyncedVolume = "UnsyncedVolume"
 	RiskUnverified     = "SettingsUnreadable"
 )

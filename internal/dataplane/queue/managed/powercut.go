@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/drover-iot/drover/internal/dataplane/health"
 	"github.com/drover-iot/drover/internal/pause"
 )
 
@@ -44,7 +45,16 @@ func (s *Server) prepareForPowerCut(ctx context.Context, i *instance) error {
 	return nil
 }
 
-// syncBlocks ignores errors, which mean that the file system has no such setting, or that a block has been freed.
+// volumeRisks are what the note leaves open. It lags by a second, and stays behind a stream's oldest record.
+func (s *Server) volumeRisks() []health.Risk {
+	if !s.clustered() || !delaysWrites(s.path(trashDir)) {
+		return nil
+	}
+	return []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "a queue server's file system cannot sync each write, " +
+		"so the servers may elect no leader after all three lose power; mount their volumes with the option sync, or use ext4 or XFS"}}
+}
+
+// syncBlocks ignores errors. Either volumeRisks has reported their cause, or a block has been freed.
 func (l recordLog) syncBlocks() {
 	if changed, _ := syncWrites(filepath.Join(l.dir, "msgs")); changed {
 		for _, index := range l.blocks() {
@@ -75,7 +85,12 @@ func (s store) restoreFreed() error {
 		if len(blocks) > 0 {
 			next += blocks[len(blocks)-1]
 		}
-		if err := errors.Join(log.dropIndex(), replaceFile(log.blockPath(next), log.format(next).erased(freed, time.Now().UnixNano()))); err != nil {
+		path := log.blockPath(next)
+		// A crash in the middle of a purge leaves no directory for the blocks.
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), log.dropIndex()); err != nil {
+			return err
+		}
+		if err := replaceFile(path, log.format(next).erased(freed, time.Now().UnixNano())); err != nil {
 			return err
 		}
 	}

@@ -59,7 +59,10 @@ func (s *Server) recover(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(s.repair(ctx, own, damaged != ""), own.restoreFreed(), os.RemoveAll(s.path(cutFile)))
+	if err := errors.Join(s.repair(ctx, own, damaged != ""), os.RemoveAll(s.path(cutFile))); err != nil {
+		return err
+	}
+	return own.restoreFreed()
 }
 
 // repair makes the most of a store that has no other copy to go by.

@@ -54,8 +54,9 @@ type Server struct {
 	options Options
 	base    *server.Options
 	reserve reserve
-	// losses changes only before the server serves.
+	// losses and risks change only before the server serves.
 	losses *losses
+	risks  []health.Risk
 
 	peersTime, scrubInterval time.Duration
 
@@ -134,6 +135,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 func (s *Server) serve(ctx context.Context) error {
 	s.begin("opening the queue's files")
+	s.risks = s.volumeRisks()
 	i, err := s.prepare(func(*server.Options) {})
 	if err != nil {
 		return err
@@ -187,10 +189,14 @@ func (s *Server) Ready(context.Context) error {
 	return nil
 }
 
-// Report is Ready, as a report.
+// Report is Ready, as a report, with the risks of the volume.
 func (s *Server) Report(ctx context.Context) health.Report {
 	err := s.Ready(ctx)
-	return health.Report{Ready: err == nil, Checks: []health.Check{health.NewCheck(health.StageQueue, err)}}
+	report := health.Report{Ready: err == nil, Checks: []health.Check{health.NewCheck(health.StageQueue, err)}}
+	if s.serving.Load() != nil {
+		report.Risks = s.risks
+	}
+	return report
 }
 
 // Metrics are the server's own. Workers report on the stream.

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/drover-iot/drover/internal/dataplane/health"
 	"github.com/drover-iot/drover/internal/dataplane/queue"
 	"github.com/drover-iot/drover/internal/dataplane/queue/managed/managedtest"
 	"github.com/drover-iot/drover/internal/dataplane/queue/managed/streams"
@@ -182,4 +184,28 @@ func TestVolumesOnWhichWritesFailLoseNothing(t *testing.T) {
 	}
 	start(nodes...)
 	c.wantAll(100, large)
+}
+
+func TestVolumeThatCannotSyncEachWriteIsARisk(t *testing.T) {
+	nodes := onSmallVolumes(t, 3) // tmpfs has no chattr +S
+	plain, synced, ext4 := nodes[0], nodes[1], nodes[2]
+	must.NoError(t, syscall.Mount("", synced.DataDir, "", syscall.MS_REMOUNT|syscall.MS_SYNCHRONOUS, ""))
+	image := filepath.Join(t.TempDir(), "image")
+	for _, command := range [][]string{{"mkfs.ext4", "-q", image, "64M"}, {"mount", "-o", "loop", image, ext4.DataDir}} {
+		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v: %s", command, err, output)
+		}
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(ext4.DataDir, syscall.MNT_DETACH) })
+	start(nodes...)
+	awaitReady(nodes...)
+	for n, want := range map[*node][]string{plain: {health.RiskUnsyncedVolume}, synced: nil, ext4: nil} {
+		var reasons []string
+		for _, risk := range must.Get(health.Fetch(t.Context(), n.Admin)).Risks {
+			reasons = append(reasons, risk.Reason)
+		}
+		if !slices.Equal(reasons, want) {
+			t.Errorf("%s has the risks %v, want %v", n.Name, reasons, want)
+		}
+	}
 }
