@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -56,11 +57,11 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.overdue, c.drained, c.grace = true, false, c.unread()+1 // one more for the end of the stream
 		}
 		if !c.drained && (!c.overdue || c.grace > 0) {
-			n, err := syscall.Read(c.fd, p)
+			n, err := c.transfer(unix.SYS_RECVFROM, p)
 			switch {
 			case n > 0 || len(p) == 0:
 				c.drained, c.grace = n < len(p) && !c.hungUp, c.grace-int64(n)
-				return max(n, 0), nil
+				return n, nil
 			case err == nil:
 				return 0, io.EOF
 			case !errors.Is(err, syscall.EAGAIN):
@@ -85,8 +86,8 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.closed {
-		n, err := syscall.Write(c.fd, p[written:])
-		written += max(n, 0)
+		n, err := c.transfer(unix.SYS_SENDTO, p[written:])
+		written += n
 		switch {
 		case err == nil && written == len(p):
 			return written, nil
@@ -101,6 +102,16 @@ func (c *conn) Write(p []byte) (written int, err error) {
 		}
 	}
 	return written, c.failure("write", net.ErrClosed)
+}
+
+// transfer receives or sends without telling the scheduler, since the call never blocks.
+// Told, it may hand the processor to another thread. Unlike read and write, these calls also skip the kernel's file layer.
+func (c *conn) transfer(call uintptr, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(c.fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
 
 func (c *conn) SetWait(wait bool) { c.noWait = !wait }
