@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/drover-iot/drover/api/v1alpha1"
 	"github.com/drover-iot/drover/internal/dataplane/health"
 	"github.com/drover-iot/drover/internal/operator/podstatus"
@@ -40,12 +42,15 @@ func (r *pipelineRun) noteQueueRisks(pods []podstatus.Pod) {
 	if managed {
 		risks = managedQueueRisks(r.queueSize)
 	}
-	answered := false
+	answered, serving := false, int32(0)
 	for _, pod := range pods {
 		if pod.Report == nil {
 			continue
 		}
 		answered = answered || pod.Part == resources.Broker || pod.Part == resources.Worker
+		if pod.Part == resources.Queue && pod.Report.Ready {
+			serving++
+		}
 		for _, risk := range pod.Report.Risks {
 			if !slices.Contains(risks, risk) {
 				risks = append(risks, risk)
@@ -53,6 +58,11 @@ func (r *pipelineRun) noteQueueRisks(pods []podstatus.Pod) {
 		}
 	}
 	if len(risks) == 0 {
+		// Only a server that runs can speak for its volume.
+		was := meta.FindStatusCondition(r.pipeline.Status.Conditions, v1alpha1.ConditionQueueAtRisk)
+		if was != nil && was.Reason == health.RiskUnsyncedVolume && serving < r.queueSize.Servers {
+			return
+		}
 		if managed || answered && reportedProblem(pods, health.StageQueue, reasonQueueUnavailable) == nil {
 			r.clearWarning(v1alpha1.ConditionQueueAtRisk)
 		}

@@ -171,15 +171,25 @@ func TestQueueRisksAreAWarning(t *testing.T) {
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, "", "")
 }
 
-func TestRiskOfAQueueServersVolumeIsAWarning(t *testing.T) {
+func TestRiskOfAQueueServersVolumeLastsUntilAllServersDenyIt(t *testing.T) {
 	f := readyPipeline(t, "")
-	pod := f.runPod("queue", await[appsv1.StatefulSet](f, "sales-queue").Spec.Template)
-	testReports.byPod.Store(client.ObjectKeyFromObject(pod), health.Report{Ready: true, Risks: []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "cannot sync"}}})
-	f.nudge()
+	var pod *corev1.Pod
+	report := func(r health.Report) {
+		testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
+		f.nudge()
+	}
+	for _, name := range []string{"queue-0", "queue-1", "queue-2"} {
+		pod = f.runSetPod(name, await[appsv1.StatefulSet](f, "sales-queue"))
+		report(health.Report{Ready: true})
+	}
+	report(health.Report{Ready: true, Risks: []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "cannot sync"}}})
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskUnsyncedVolume, "cannot sync")
 
-	testReports.byPod.Store(client.ObjectKeyFromObject(pod), health.Report{Ready: true})
-	f.nudge()
+	report(health.Report{Checks: []health.Check{{Stage: health.StageQueue, Problem: "checking the files"}}})
+	f.awaitState(v1alpha1.ConditionReconciling, reasonQueueUnavailable, "checking the files")
+	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskUnsyncedVolume, "")
+
+	report(health.Report{Ready: true})
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, "", "")
 }
 

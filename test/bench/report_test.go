@@ -59,11 +59,13 @@ var targets = []struct {
 	{key: "drainOverPostgresAlone", bound: "at least 0.85", own: true},
 }
 
-// bestBaseline takes each figure from the baseline that did better at it.
-func (r results) bestBaseline(name string) summary {
-	best, higherIsBetter := r["baseline"][name], strings.Contains(name, "PerSecond")
-	if other, measured := r["baseline-nagle"][name]; measured && (best.Median == 0 || other.Median > best.Median == higherIsBetter) {
-		return other
+// bestBaseline takes each figure from the Mosquitto with Telegraf that did best at it.
+func (r results) bestBaseline(name string) (best summary) {
+	higherIsBetter := strings.Contains(name, "PerSecond")
+	for _, system := range []string{"baseline", "baseline-nagle", "like-work"} {
+		if other, measured := r[system][name]; measured && (best.Median == 0 || other.Median > best.Median == higherIsBetter) {
+			best = other
+		}
 	}
 	return best
 }

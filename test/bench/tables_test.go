@@ -58,7 +58,7 @@ func (r results) markdown() string {
 		r.bySystem([]row{
 			line("p99 ms to acknowledge: calm / in a storm", "storm.p99MsCalm", "storm.p99Ms"),
 			line("Peers a second that reach the gate in the storm", "storm.arrivalsPerSecond"),
-			line("The storm's p99 ÷ calm", "stormP99OverCalm"),
+			line("The storm's p99 ÷ calm, run by run", "stormP99OverCalm"),
 			line("Rows a second: a backlog's drain / PostgreSQL alone", "drain.rowsPerSecond", "drain.postgresAloneRowsPerSecond"),
 			line("The drain ÷ PostgreSQL alone", "drainOverPostgresAlone"),
 			line("µs a row in the drain: queue / worker / PostgreSQL", "drain.cpuPerRow."+partQueue, "drain.cpuPerRow."+partWorker, "drain.cpuPerRow."+partPostgres),
