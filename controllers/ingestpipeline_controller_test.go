@@ -100,8 +100,7 @@ func TestPipelineIsReadyOnlyWhileMessagesWouldBeStored(t *testing.T) {
 		health.StageDatabase: reasonDatabaseUnavailable, health.StageQueue: reasonQueueUnavailable, health.StageBroker: reasonBrokerUnavailable,
 	} {
 		problem := "password authentication failed" + strings.Repeat("é", 40000)
-		testReports.byPod.Store(client.ObjectKeyFromObject(worker), health.Report{Checks: []health.Check{{Stage: stage, Problem: problem}}})
-		f.nudge()
+		f.report(worker, health.Report{Checks: []health.Check{{Stage: stage, Problem: problem}}})
 		f.awaitState(v1alpha1.ConditionReconciling, reason, "password authentication failed")
 	}
 	// Nothing but the poll can notice this, and a pod that does not answer counts by its readiness.

@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/drover-iot/drover/api/v1alpha1"
 	"github.com/drover-iot/drover/internal/dataplane/health"
@@ -16,10 +15,7 @@ import (
 // runWorker returns a function that sets what the worker's pod reports.
 func (f pipelineFixture) runWorker() func(health.Report) {
 	pod := f.runPod("worker", await[appsv1.Deployment](f, "sales-worker").Spec.Template)
-	return func(r health.Report) {
-		testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
-		f.nudge()
-	}
+	return func(r health.Report) { f.report(pod, r) }
 }
 
 func TestStatusCountsDevicesWithoutAWriteForEveryChange(t *testing.T) {

@@ -122,6 +122,12 @@ func (f pipelineFixture) nudge() {
 	f.patchPipeline(fmt.Sprintf(`{"metadata": {"annotations": {"nudged": "%d"}}}`, time.Now().UnixNano()))
 }
 
+// report sets what a pod reports, and has the operator look.
+func (f pipelineFixture) report(pod *corev1.Pod, r health.Report) {
+	testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
+	f.nudge()
+}
+
 // awaitState waits until the named condition is the only true one of kstatus's three, with this reason and text.
 func (f pipelineFixture) awaitState(condition, reason, text string) *v1alpha1.IngestPipeline {
 	f.Helper()

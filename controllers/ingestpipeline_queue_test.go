@@ -153,11 +153,7 @@ func TestOwnQueueGetsItsSecretsAndNoJetStream(t *testing.T) {
 
 func TestQueueRisksAreAWarning(t *testing.T) {
 	f := readyPipeline(t, "queue: {"+plainSQS+"}")
-	pod := f.runPod("worker", await[appsv1.Deployment](f, "sales-worker").Spec.Template)
-	report := func(r health.Report) {
-		testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
-		f.nudge()
-	}
+	report := f.runWorker()
 	report(health.Report{Risks: []health.Risk{{Reason: health.RiskShortRetention, Message: "too short"}, {Reason: health.RiskOneReplica, Message: "too few"}}})
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskShortRetention, "too short. Also, too few")
 	f.awaitEvent("too short")
@@ -174,22 +170,18 @@ func TestQueueRisksAreAWarning(t *testing.T) {
 func TestRiskOfAQueueServersVolumeLastsUntilAllServersDenyIt(t *testing.T) {
 	f := readyPipeline(t, "")
 	var pod *corev1.Pod
-	report := func(r health.Report) {
-		testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
-		f.nudge()
-	}
 	for _, name := range []string{"queue-0", "queue-1", "queue-2"} {
 		pod = f.runSetPod(name, await[appsv1.StatefulSet](f, "sales-queue"))
-		report(health.Report{Ready: true})
+		f.report(pod, health.Report{Ready: true})
 	}
-	report(health.Report{Ready: true, Risks: []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "cannot sync"}}})
+	f.report(pod, health.Report{Ready: true, Risks: []health.Risk{{Reason: health.RiskUnsyncedVolume, Message: "cannot sync"}}})
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskUnsyncedVolume, "cannot sync")
 
-	report(health.Report{Checks: []health.Check{{Stage: health.StageQueue, Problem: "checking the files"}}})
+	f.report(pod, health.Report{Checks: []health.Check{{Stage: health.StageQueue, Problem: "checking the files"}}})
 	f.awaitState(v1alpha1.ConditionReconciling, reasonQueueUnavailable, "checking the files")
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, health.RiskUnsyncedVolume, "")
 
-	report(health.Report{Ready: true})
+	f.report(pod, health.Report{Ready: true})
 	f.awaitCondition(v1alpha1.ConditionQueueAtRisk, "", "")
 }
 

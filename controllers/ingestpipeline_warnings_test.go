@@ -3,20 +3,13 @@ package controllers
 import (
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/drover-iot/drover/api/v1alpha1"
 	"github.com/drover-iot/drover/internal/dataplane/health"
 )
 
 func TestTheWorkersWarningsBecomeConditions(t *testing.T) {
 	f := readyPipeline(t, "")
-	pod := f.runPod("worker", await[appsv1.Deployment](f, "sales-worker").Spec.Template)
-	report := func(r health.Report) {
-		testReports.byPod.Store(client.ObjectKeyFromObject(pod), r)
-		f.nudge()
-	}
+	report := f.runWorker()
 	lost := health.Warning{Type: health.WarningMessagesLost, Reason: health.LossRetentionPassed, Message: "300 are gone"}
 	rejected := health.Warning{Type: health.WarningMessagesRejected, Reason: "RefusedByDatabase", Message: "2 are set aside"}
 	conflict := health.Warning{Type: health.WarningRouteConflict, Reason: "TableDoesNotFit", Message: "the column cents is date"}

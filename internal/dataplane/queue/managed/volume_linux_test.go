@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -18,6 +17,7 @@ import (
 	"github.com/drover-iot/drover/internal/dataplane/queue/managed/managedtest"
 	"github.com/drover-iot/drover/internal/dataplane/queue/managed/streams"
 	"github.com/drover-iot/drover/test/must"
+	"github.com/drover-iot/drover/test/stack"
 )
 
 const (
@@ -191,11 +191,8 @@ func TestVolumeThatCannotSyncEachWriteIsARisk(t *testing.T) {
 	plain, synced, ext4 := nodes[0], nodes[1], nodes[2]
 	must.NoError(t, syscall.Mount("", synced.DataDir, "", syscall.MS_REMOUNT|syscall.MS_SYNCHRONOUS, ""))
 	image := filepath.Join(t.TempDir(), "image")
-	for _, command := range [][]string{{"mkfs.ext4", "-q", image, "64M"}, {"mount", "-o", "loop", image, ext4.DataDir}} {
-		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %v: %s", command, err, output)
-		}
-	}
+	stack.Run(t, "mkfs.ext4", "-q", image, "64M")
+	stack.Run(t, "mount", "-o", "loop", image, ext4.DataDir)
 	t.Cleanup(func() { _ = syscall.Unmount(ext4.DataDir, syscall.MNT_DETACH) })
 	start(nodes...)
 	awaitReady(nodes...)
